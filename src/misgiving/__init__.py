@@ -1,0 +1,29 @@
+"""Says when not to trust a classifier."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from misgiving.allocator import keep_freed_memory
+    from misgiving.errors import MisgivingError
+    from misgiving.monitor import Monitor, load
+    from misgiving.nn import convert
+    from misgiving.outputs import Outputs
+
+__all__ = ["MisgivingError", "Monitor", "Outputs", "convert", "keep_freed_memory", "load"]
+
+_HOMES = {
+    "MisgivingError": "errors",
+    "Monitor": "monitor",
+    "Outputs": "outputs",
+    "convert": "nn",
+    "keep_freed_memory": "allocator",
+    "load": "monitor",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `misgiving --help` does not wait for torch.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'misgiving' has no attribute {name!r}")
+    return getattr(import_module(f"misgiving.{_HOMES[name]}"), name)

@@ -1,0 +1,20 @@
+"""Keeps freed tensors' memory in the process."""
+
+import ctypes
+import platform
+
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
+_KEPT_BYTES = 1 << 30
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each large tensor to the kernel; elsewhere, do nothing.
+
+    Faulting those pages in again costs more than the elementwise work done on them. The setting holds for the whole
+    process, so the commands make this call and importing the library does not.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, _KEPT_BYTES)
+        libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+        libc.mallopt(_M_MXFAST, 0)  # unmerged crumbs around aligned blocks would keep them from being reused

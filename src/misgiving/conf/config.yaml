@@ -1,0 +1,59 @@
+defaults:
+  - _self_
+  - model: exvdp
+  - recipe: default
+  - net: auto
+  - shift: []  # each data set brings its standard suite
+  - data: digits
+  - detector: all
+  - trainer: default
+  - logger: wandb
+  - sweep: null
+
+seed: 0
+warm_start: null  # a run folder whose weights training starts from
+store: outputs/store  # trained weights, shared by all runs
+evaluate: null  # set by `misgiving evaluate`: the run whose model is used in place of training
+
+data:
+  root: null  # $MISGIVING_DATA, else the user's cache folder
+  path: null
+  download: true
+  size: null  # side, or [height, width]; by default the images' own, up to 224
+  classes: null  # names for integer labels
+  mirror: false  # whether a mirrored image keeps its class
+  held_out: ${oc.select:shift.held_out.classes,[]}
+  validation_share: 0.1
+  test_share: 0.2  # if the source has no test split
+  split_seed: 0
+
+monitor:
+  flag_rate: null  # 5%, or the least that a small validation set can vouch for
+  reject_rate: null  # 1%, likewise
+  drift_rate: 0.001
+  window: 10
+  references: 5000
+  coreset: null  # a share of the training set or a count; by default 2%, and at least 50 a class
+  layers: null
+
+statistical:
+  sigmas: [0.05, 0.1, 0.2, 0.3, 0.4, 0.5]
+  confidence: 0.99
+  samples: 2000
+
+streams:
+  count: 1000
+  length: 10000
+
+hydra:
+  job:
+    chdir: false
+    name: misgiving
+  run:
+    dir: outputs/runs/${now:%Y-%m-%d_%H-%M-%S}_${model.name}_${data.name}_${unique:}
+  sweep:
+    dir: outputs/sweeps/${sweep_name:}
+    subdir: ${hydra.job.num}_${model.name}_${data.name}
+  callbacks:
+    comparison:
+      _target_: misgiving.experiment.sweep.Comparison

@@ -1,0 +1,8 @@
+# @package _global_
+defaults:
+  - override /shift: [noise, fgsm, fgsm_targeted, cifar10_c, svhn]
+data:
+  name: cifar10
+  family: cifar10
+  mirror: true
+  classes: [airplane, automobile, bird, cat, deer, dog, frog, horse, ship, truck]

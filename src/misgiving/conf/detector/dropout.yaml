@@ -1,0 +1,2 @@
+dropout:
+  samples: 20

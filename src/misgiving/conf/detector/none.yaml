@@ -1,0 +1,2 @@
+# Only msp, risk, novelty and the predictive variance.
+{}

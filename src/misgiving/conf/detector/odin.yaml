@@ -1,0 +1,3 @@
+odin:
+  temperature: 1000.0
+  step: 0.0014

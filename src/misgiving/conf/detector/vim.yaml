@@ -1,0 +1,2 @@
+vim:
+  dimensions: null  # half the features, up to 256

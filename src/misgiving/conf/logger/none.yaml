@@ -1,0 +1,2 @@
+defaults: [wandb, _self_]
+mode: disabled

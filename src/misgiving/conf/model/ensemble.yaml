@@ -1,0 +1,3 @@
+_target_: misgiving.models.DeepEnsemble
+name: ensemble
+members: 5

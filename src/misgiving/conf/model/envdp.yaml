@@ -1,0 +1,3 @@
+_target_: misgiving.models.EnVDP
+name: envdp
+draws: 8

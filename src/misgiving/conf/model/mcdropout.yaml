@@ -1,0 +1,3 @@
+_target_: misgiving.models.MCDropout
+name: mcdropout
+samples: 20

@@ -1,0 +1,2 @@
+_target_: misgiving.models.UnVDP
+name: unvdp

@@ -1,0 +1,5 @@
+# The network that the recipe names for this model and data.
+name: ${recipe.net}
+activation: ${recipe.activation}
+dropout: ${recipe.dropout}
+width: 1.0  # multiplies the number of filters

@@ -1,0 +1,4 @@
+defaults: [auto, _self_]
+name: mlp
+activation: relu
+dropout: ${pick:${model.name},{mcdropout:0.1},0.0}

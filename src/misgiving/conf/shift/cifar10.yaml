@@ -1,0 +1,3 @@
+cifar10:
+  _target_: misgiving.shifts.NovelData
+  path: null

@@ -1,0 +1,3 @@
+fashion_mnist:
+  _target_: misgiving.shifts.NovelData
+  path: null

@@ -1,0 +1,3 @@
+mnist:
+  _target_: misgiving.shifts.NovelData
+  path: null

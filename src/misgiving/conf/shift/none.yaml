@@ -1,0 +1,2 @@
+# The clean test set alone.
+{}

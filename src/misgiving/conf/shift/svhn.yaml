@@ -1,0 +1,3 @@
+svhn:
+  _target_: misgiving.shifts.NovelData
+  path: null

@@ -1,0 +1,18 @@
+"""Messages and progress, on standard error so that results can be piped."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+
+def say(message: str) -> None:
+    tqdm.write(message, file=sys.stderr)
+
+
+def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """A bar that appears only if the step takes more than two seconds."""
+    yield from tqdm(items, description, total, leave=False, delay=2, mininterval=0.5, unit=" batches")

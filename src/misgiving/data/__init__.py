@@ -1,0 +1,1 @@
+"""Reading data. Only `module` imports Lightning."""

@@ -1,0 +1,71 @@
+"""Batches cut from images in memory, with no Python work for each sample."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from misgiving.data.examples import Examples, network_inputs
+from misgiving.data.labels import class_numbers
+
+_PIXELS_AT_ONCE = 1 << 17  # activations of a batch this large stay near the processor's cache
+_BATCHES_AT_ONCE = 16
+
+
+def evaluation_batch_size(shape: tuple[int, ...]) -> int:
+    return int(np.clip(_PIXELS_AT_ONCE // np.prod(shape[1:]), 4, 512))
+
+
+def crop_and_flip(images: Tensor, shift: int, flip: bool, generator: torch.Generator) -> Tensor:
+    """Move each N×H×W×C image by up to `shift` pixels over black, and mirror half of them if `flip`."""
+    count, height, width, _ = images.shape
+    padded = F.pad(images, (0, 0, shift, shift, shift, shift))
+    top, left = torch.randint(2 * shift + 1, (2, count), generator=generator)
+    images = padded.unfold(1, height, 1).unfold(2, width, 1)[torch.arange(count), top, left].movedim(1, -1)
+    if flip:
+        mirrored = torch.rand(count, generator=generator) < 0.5
+        images[mirrored] = images[mirrored].flip(2)
+    return images
+
+
+class OrderedBatches:
+    """(inputs, class numbers) in the set's own order."""
+
+    def __init__(self, examples: Examples, classes: list[str]) -> None:
+        size = evaluation_batch_size(examples.images.shape[1:])
+        labels = torch.from_numpy(class_numbers(examples.labels, classes))
+        self.batches = list(zip(examples.images.split(size), labels.split(size), strict=True))
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        return ((network_inputs(images), labels) for images, labels in self.batches)
+
+
+@dataclass
+class TrainingBatches:
+    """Shuffled and augmented. `epoch_seed()` decides the whole epoch, so a resumed run sees the same batches."""
+
+    images: Tensor
+    labels: Tensor
+    batch_size: int
+    shift: int
+    flip: bool
+    epoch_seed: Callable[[], int]
+
+    def __len__(self) -> int:
+        return max(1, len(self.images) // self.batch_size)
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        generator = torch.Generator().manual_seed(self.epoch_seed())
+        order = torch.randperm(len(self.images), generator=generator)[: len(self) * self.batch_size]
+        for rows in order.split(self.batch_size * _BATCHES_AT_ONCE):
+            images = self.images.movedim(1, -1).index_select(0, rows)
+            if self.shift or self.flip:
+                images = crop_and_flip(images, self.shift, self.flip, generator)
+            inputs = network_inputs(images.movedim(-1, 1))
+            yield from zip(inputs.split(self.batch_size), self.labels[rows].split(self.batch_size), strict=True)

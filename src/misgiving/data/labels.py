@@ -1,0 +1,45 @@
+"""Turns the labels of a source into class names, and those into the model's class numbers."""
+
+import numpy as np
+
+from misgiving.data.readers.folder import natural_key
+from misgiving.errors import DataError
+
+
+def label_names(labels: np.ndarray, names: list[str] | None) -> np.ndarray:
+    """Each label as text, and "" where there is none. Whole numbers index `names` if that is given."""
+    if labels.dtype.kind == "O":
+        labels = np.where(np.equal(labels, np.array(None)), "", labels)
+    if labels.dtype.kind not in "uif":
+        return labels.astype(str)
+    known = np.isfinite(labels) if names is None else np.isfinite(labels) & (labels >= 0)
+    numbers = np.where(known, labels, 0).astype(np.int64)
+    if (numbers != labels)[known].any():
+        raise DataError("Labels must be whole numbers or names, but some have fractions.")
+    if names is not None and numbers.max(initial=0) >= len(names):
+        raise DataError(f"There is a label {numbers.max()}, but only {len(names)} classes are named.")
+    return np.where(known, numbers.astype(str) if names is None else np.array(names)[numbers], "")
+
+
+def classes_of(labels: np.ndarray, names: list[str] | None) -> list[str]:
+    """The classes that occur: in the source's own order if it has one."""
+    present = set(np.unique(labels).tolist())
+    return sorted(present, key=natural_key) if names is None else [name for name in names if name in present]
+
+
+def match_classes(labels: np.ndarray, classes: list[str], origin: str) -> np.ndarray:
+    """The labels spelt as in `classes`; letter case may differ."""
+    spelling = {name.casefold(): name for name in classes} | {name: name for name in classes}
+    found, where = np.unique(labels, return_inverse=True)
+    matched = [spelling.get(name, spelling.get(name.casefold())) for name in found.tolist()]
+    if None in matched:
+        unknown = str(found[matched.index(None)])
+        what = f"the class '{unknown}', which the training data lacks" if unknown else "images without a label"
+        raise DataError(f"{origin} has {what}.")
+    return np.array(matched)[where]
+
+
+def class_numbers(labels: np.ndarray, classes: list[str]) -> np.ndarray:
+    found, where = np.unique(labels, return_inverse=True)
+    number = {name: index for index, name in enumerate(classes)}
+    return np.array([number[name] for name in found.tolist()], np.int64)[where]

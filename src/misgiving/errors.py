@@ -1,0 +1,37 @@
+"""Errors that a user can act on. The commands print these without a traceback."""
+
+
+class MisgivingError(Exception):
+    """Base of all errors that name their cause."""
+
+
+class ConfigError(MisgivingError, ValueError):
+    """A setting or an argument is wrong."""
+
+
+class DataError(MisgivingError, ValueError):
+    """Data is damaged, ambiguous or unfit for the job."""
+
+
+class MissingDataError(DataError):
+    """Data is not on this machine and could not be fetched."""
+
+
+class TrainingError(MisgivingError):
+    """Training cannot go on."""
+
+
+class ConversionError(MisgivingError):
+    """A network holds an operation that has no rule for Gaussian moments."""
+
+
+class NotFittedError(MisgivingError):
+    """A detector was asked to score before it was fitted."""
+
+
+class NotApplicableError(MisgivingError):
+    """A detector needs something that this model does not have."""
+
+
+class BundleError(MisgivingError):
+    """A bundle or a saved stream is damaged, too new, or belongs to another model."""

@@ -1,0 +1,1 @@
+"""One job, from a Hydra config to a run folder."""

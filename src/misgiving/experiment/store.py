@@ -1,0 +1,94 @@
+"""Trained weights, keyed by everything that decides them, so that jobs share them and resume."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+from filelock import FileLock
+from pytorch_lightning.callbacks import Callback, Checkpoint
+from safetensors.torch import load_file
+
+import misgiving
+from misgiving.console import say
+from misgiving.errors import TrainingError
+from misgiving.files import atomic
+from misgiving.models import Method
+from misgiving.tensors import save_tensors
+
+TRAINING_CODE = ("nn", "networks", "models", "data", "preprocessing.py")
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@cache
+def code_version(*places: str) -> str:
+    """A digest of the package's source under `places`, or of all of it."""
+    package = Path(misgiving.__file__).parent
+    files = [
+        file for file in sorted(package.rglob("*.py")) if not places or file.relative_to(package).parts[0] in places
+    ]
+    return digest([file.read_text("utf-8") for file in files])
+
+
+class EpochCheckpoint(Checkpoint):
+    """Saves after each epoch, and keeps the curves in the checkpoint so that they survive a restart."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.history: list[dict[str, float]] = []
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        values = {name: float(value) for name, value in trainer.callback_metrics.items()}
+        self.history.append({"epoch": trainer.current_epoch + 1, **values})
+        say(f"Epoch {trainer.current_epoch + 1}: " + ", ".join(f"{name} {value:.4g}" for name, value in values.items()))
+        with atomic(self.path) as path:
+            trainer.save_checkpoint(path, weights_only=False)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"history": self.history}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.history = state_dict["history"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One model's folder in the store."""
+
+    folder: Path
+
+    @classmethod
+    def of(cls, store: Path, identity: dict[str, Any]) -> "Entry":
+        return cls(store / digest({**identity, "code": code_version(*TRAINING_CODE)}))
+
+    def load_or_train(
+        self, module: Method, data: pl.LightningDataModule, make_trainer: Callable[[list[Callback]], pl.Trainer]
+    ) -> list[dict[str, float]]:
+        """Leave the trained weights in `module`, and return the curves. A job that needs the same model waits."""
+        weights, curves = self.folder / "weights.safetensors", self.folder / "history.json"
+        checkpoint = EpochCheckpoint(self.folder / "last.ckpt")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / ".lock"):
+            if weights.exists():
+                say(f"Reusing the weights in {self.folder}")
+            else:
+                resume = checkpoint.path if checkpoint.path.exists() else None
+                say(f"{'Resuming' if resume else 'Training'} {module.method}; checkpoints go to {self.folder}")
+                try:
+                    make_trainer([checkpoint]).fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
+                except TrainingError as error:
+                    kept = f" The last good checkpoint is {checkpoint.path}." if checkpoint.path.exists() else ""
+                    raise TrainingError(f"{error} Try a lower recipe.learning_rate.{kept}") from error
+                curves.write_text(json.dumps(checkpoint.history))
+                with atomic(weights) as path:
+                    save_tensors(module.classifier.state_dict(), path)
+                checkpoint.path.unlink(missing_ok=True)
+        module.classifier.load_state_dict(load_file(weights))
+        return json.loads(curves.read_text())

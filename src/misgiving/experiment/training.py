@@ -1,0 +1,98 @@
+"""From a config to splits and a trained model."""
+
+import logging
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from hydra.utils import get_class
+from omegaconf import OmegaConf
+from pytorch_lightning.callbacks import Callback, TQDMProgressBar
+from pytorch_lightning.loggers import Logger
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+
+from misgiving.data.library import Library
+from misgiving.data.module import SplitsModule
+from misgiving.data.splits import Splits, make_splits
+from misgiving.errors import ConfigError
+from misgiving.experiment.store import Entry
+from misgiving.models import Method, Recipe
+from misgiving.networks import Blueprint
+from misgiving.tensors import fingerprint
+
+Config = dict[str, Any]
+
+_WITHOUT_EFFECT_ON_WEIGHTS = ("accelerator", "enable_progress_bar", "thresholds_from", "name")
+
+
+def library_of(config: Config) -> Library:
+    return Library.at(config["data"]["root"], config["data"]["download"])
+
+
+def recipe_of(config: Config) -> Recipe:
+    recipe = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Recipe), config["recipe"]))
+    assert isinstance(recipe, Recipe)
+    return recipe
+
+
+def load_splits(config: Config) -> Splits:
+    data = config["data"]
+    parts = library_of(config).data_set(data["name"], data["path"], ("train", "test"))
+    names = None if data["classes"] is None else [str(name) for name in data["classes"]]
+    shares = data["validation_share"], data["test_share"]
+    return make_splits(parts, names, data["size"], data["held_out"], *shares, data["split_seed"])
+
+
+def build_module(config: Config, splits: Splits) -> Method:
+    recipe, net, options = recipe_of(config), dict(config["net"]), dict(config["model"])
+    kind, name = get_class(options.pop("_target_")), options.pop("name")
+    torch.manual_seed(config["seed"])
+    try:
+        network = Blueprint(
+            name, net.pop("name"), splits.shape, len(splits.classes), **net, init_deviation=recipe.init_deviation
+        )
+        return kind(network, recipe, len(splits.train), **options)
+    except TypeError as error:
+        raise ConfigError(f"A setting under model or net is wrong: {error}") from error
+
+
+def make_trainer(config: Config, callbacks: list[Callback], logger: Logger | bool = False, **fixed: Any) -> pl.Trainer:
+    for name in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", module="pytorch_lightning", category=FutureWarning)
+    if config["trainer"]["enable_progress_bar"]:
+        callbacks = [*callbacks, TQDMProgressBar(refresh_rate=100)]
+    settings = {
+        "enable_model_summary": False,
+        "num_sanity_val_steps": 0,
+        "log_every_n_steps": 1,
+        **config["trainer"],
+        **fixed,
+    }
+    try:
+        trainer = pl.Trainer(callbacks=callbacks, logger=logger, **settings)
+    except (TypeError, ValueError, MisconfigurationException) as error:
+        raise ConfigError(f"A setting under trainer is wrong: {error}") from error
+    if trainer.world_size > 1:
+        raise ConfigError("A run uses one device: set trainer.devices=1.")
+    return trainer
+
+
+def train(config: Config, module: Method, splits: Splits, logger: Logger | bool) -> list[dict[str, float]]:
+    """Train `module`, or fetch its weights from the store. Returns the curves."""
+    recipe = module.recipe
+    settings = {**asdict(recipe), **config["trainer"]}
+    identity = {
+        "blueprint": asdict(module.blueprint),
+        "class": config["model"]["_target_"],
+        "settings": {key: value for key, value in settings.items() if key not in _WITHOUT_EFFECT_ON_WEIGHTS},
+        "seed": config["seed"],
+        "data": [splits.train.fingerprint, splits.val.fingerprint, splits.classes],
+        "start": fingerprint(module.classifier.state_dict()) if config["warm_start"] else None,
+    }
+    data = SplitsModule(splits, recipe.batch_size, recipe.shift, recipe.flip, config["seed"])
+    entry = Entry.of(Path(config["store"]), identity)
+    return entry.load_or_train(module, data, lambda callbacks: make_trainer(config, callbacks, logger))

@@ -1,0 +1,98 @@
+"""What the LightningModules of all methods share: everything but the objective."""
+
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
+
+import pytorch_lightning as pl
+import torch
+from torch import Tensor
+from torchmetrics.aggregation import MeanMetric
+
+from misgiving.errors import TrainingError
+from misgiving.models.recipe import Recipe
+from misgiving.networks import Blueprint
+from misgiving.nn import Belief, logits_of
+
+_STEPS_BETWEEN_CHECKS = 50  # reading a loss makes a GPU wait
+_VARIANCE_PARAMETERS = ("rho", "log_deviation")
+
+
+class Objective(NamedTuple):
+    """The loss is the sum of the two."""
+
+    fit: Tensor
+    penalty: Tensor | None = None
+
+
+class Method(pl.LightningModule):
+    """A subclass names its method in `networks.blueprint.METHODS` and states its objective."""
+
+    method: ClassVar[str]
+
+    def __init__(self, network: Blueprint, recipe: Recipe, train_size: int, **options: Any) -> None:
+        super().__init__()
+        self.recipe, self.train_size = recipe, train_size
+        self.blueprint = replace(network, method=self.method, options=options)
+        self.classifier = self.blueprint.build()
+        self.val_accuracy = MeanMetric()
+        self._unchecked: list[Tensor] = []
+        self._checked: list[Tensor] = []
+
+    def objective(self, x: Tensor, y: Tensor) -> Objective:
+        raise NotImplementedError
+
+    def per_sample(self, kl: Tensor) -> Tensor:
+        """A divergence over all weights, as it enters the mean loss of a sample. The batch size plays no part."""
+        return kl * (self.recipe.penalty_weight / self.train_size)
+
+    def forward(self, x: Tensor) -> Belief:
+        return self.classifier(x)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        named = list(self.classifier.named_parameters())
+        variances = [parameter for name, parameter in named if name.endswith(_VARIANCE_PARAMETERS)]
+        means = [parameter for name, parameter in named if not name.endswith(_VARIANCE_PARAMETERS)]
+        groups = [{"params": means, "weight_decay": self.recipe.weight_decay, "factor": 1.0}]
+        if variances:
+            groups.append({"params": variances, "weight_decay": 0.0, "factor": self.recipe.variance_rate_factor})
+        return torch.optim.AdamW(groups, self.recipe.learning_rate, fused=True)
+
+    def on_train_start(self) -> None:
+        self._total_steps = self.trainer.estimated_stepping_batches
+
+    def training_step(self, batch: tuple[Tensor, Tensor], index: int) -> Tensor:
+        if len(self._unchecked) >= _STEPS_BETWEEN_CHECKS:
+            self._check_losses()
+        rate = self.recipe.rate_at(self.global_step / self._total_steps)
+        for group in self.trainer.optimizers[0].param_groups:
+            group["lr"] = rate * group["factor"]
+        fit, penalty = self.objective(*batch)
+        terms = torch.stack([fit, torch.zeros_like(fit) if penalty is None else penalty])
+        self._unchecked.append(terms.detach())
+        return terms.sum()
+
+    def validation_step(self, batch: tuple[Tensor, Tensor], index: int) -> None:
+        self.val_accuracy.update((logits_of(self(batch[0])).argmax(1) == batch[1]).float())
+        self.log("val/accuracy", self.val_accuracy, prog_bar=True, batch_size=len(batch[1]))
+
+    def on_train_epoch_end(self) -> None:
+        # Lightning saves the checkpoint after this hook, so a bad epoch never replaces a good one.
+        self._check_losses()
+        if not all(value.isfinite().all() for value in self.classifier.state_dict().values()):
+            raise TrainingError(f"The weights became NaN or infinite by step {self.global_step}.")
+        fit, penalty = torch.cat(self._checked).mean(0)
+        self._checked.clear()
+        self.log_dict({"train/loss": fit + penalty, "train/fit": fit, "train/penalty": penalty}, batch_size=1)
+
+    def _check_losses(self) -> None:
+        if self._unchecked:
+            terms = torch.stack(self._unchecked)
+            self._unchecked.clear()
+            self._checked.append(terms)
+            if len(bad := (~terms.isfinite().all(1)).nonzero()):
+                step = self.global_step - len(terms) + int(bad[0]) + 1
+                raise TrainingError(f"The loss became NaN or infinite at step {step}.")
+
+    def test_step(self, batch: Any, index: int) -> Tensor:
+        """The batch's inputs as this model meets them: an attack depends on the model. Callbacks score them."""
+        return batch.inputs_for(self.classifier)

@@ -1,0 +1,50 @@
+"""How a network is trained."""
+
+import math
+from dataclasses import dataclass
+
+from misgiving.errors import ConfigError
+
+
+@dataclass
+class Recipe:
+    """The `recipe` config group; docs/configuration.md explains each field."""
+
+    name: str
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    final_learning_rate: float
+    schedule: str
+    weight_decay: float
+    variance_rate_factor: float
+    loss: str
+    penalty_weight: float
+    penalty_by_fan_in: bool
+    init_deviation: float | None
+    init_variance: float | None
+    shift: int
+    flip: bool
+    net: str
+    activation: str
+    dropout: float
+    thresholds_from: str
+
+    def __post_init__(self) -> None:
+        choices = {"schedule": ("cosine", "quadratic"), "loss": ("elbo", "paper"), "thresholds_from": ("val", "test")}
+        for name, allowed in choices.items():
+            if getattr(self, name) not in allowed:
+                raise ConfigError(f"recipe.{name} must be {' or '.join(allowed)}, not '{getattr(self, name)}'.")
+        if self.epochs < 1 or self.batch_size < 2 or not self.learning_rate > 0:
+            raise ConfigError("recipe.epochs must be at least 1, batch_size at least 2, and learning_rate above 0.")
+        for name in ("final_learning_rate", "weight_decay", "variance_rate_factor", "penalty_weight", "shift"):
+            if not getattr(self, name) >= 0:
+                raise ConfigError(f"recipe.{name} cannot be {getattr(self, name)}.")
+
+    def rate_at(self, done: float) -> float:
+        """The learning rate when the share `done` of all steps is over. The cosine schedule warms up first."""
+        if self.schedule == "quadratic":
+            height = (1 - done) ** 2
+        else:
+            height = min(0.04 + done * 10, (1 + math.cos(math.pi * done)) / 2)
+        return self.final_learning_rate + (self.learning_rate - self.final_learning_rate) * height

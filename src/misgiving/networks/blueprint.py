@@ -1,0 +1,67 @@
+"""A classifier as plain data, from which it can be built again without running any code that the data names."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+
+from misgiving.errors import ConfigError
+from misgiving.networks.architectures import ACTIVATIONS, ARCHITECTURES, Layout
+from misgiving.nn import BayesByBackprop, Ensemble, MCDropout, convert
+from misgiving.nn.rules import RULES
+
+T = TypeVar("T")
+
+
+def _vdp(rule: str, make: Callable[[], nn.Module], **options: Any) -> nn.Module:
+    return convert(make(), rule, **options)
+
+
+# Each takes a function that makes a fresh plain network, and the method's options.
+METHODS: dict[str, Callable[..., nn.Module]] = {
+    "plain": lambda make: make(),
+    "mcdropout": lambda make, **options: MCDropout(make(), **options),
+    "bbb": lambda make, **options: BayesByBackprop(make(), **options),
+    "ensemble": lambda make, members=5: Ensemble(make() for _ in range(members)),
+    **{rule: partial(_vdp, rule) for rule in RULES},
+}
+
+
+def _look_up(table: Mapping[str, T], name: str, kind: str) -> T:
+    if name not in table:
+        raise ConfigError(f"Unknown {kind} {name!r}. Choose from {', '.join(table)}.")
+    return table[name]
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """`init_deviation` starts all weights at N(0, init_deviation²) in place of torch's own initialisation."""
+
+    method: str
+    net: str
+    shape: tuple[int, ...]
+    classes: int
+    activation: str = "relu"
+    dropout: float = 0.0
+    width: float = 1.0
+    init_deviation: float | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def build(self) -> nn.Module:
+        classifier = _look_up(METHODS, self.method, "method")(self._plain_network, **self.options)
+        return classifier.to(memory_format=torch.channels_last)
+
+    def _plain_network(self) -> nn.Module:
+        if not 0 <= self.dropout < 1 or self.width <= 0:
+            raise ConfigError(f"net.dropout must be in [0, 1) and net.width above 0: {self.dropout}, {self.width}.")
+        activation = _look_up(ACTIVATIONS, self.activation, "activation")
+        layout = Layout(tuple(self.shape), self.classes, activation, self.dropout, self.width)
+        network = _look_up(ARCHITECTURES, self.net, "network")(layout)
+        if self.init_deviation is not None:
+            for weight in network.parameters():
+                if weight.dim() > 1:
+                    nn.init.normal_(weight, std=self.init_deviation)
+        return network

@@ -1,0 +1,49 @@
+"""Training objectives over the moments of logits."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from misgiving.nn.moments import Moments
+from misgiving.nn.softmax import Softmax, log_odds, log_odds_variance
+from misgiving.nn.weights import GaussianWeights
+
+_JITTER = 1e-3
+
+
+def expected_cross_entropy(logits: Moments, labels: Tensor) -> Tensor:
+    """E[−log p(label)] under the weights' noise, averaged over the batch. At zero variance it is the cross-entropy.
+
+    −log p is softplus(−m) for the log odds m. The probit approximation, integrated, gives its expectation as
+    κ·softplus(−m/κ) with κ = √(1 + π·var(m)/8).
+    """
+    kappa = (1 + math.pi / 8 * log_odds_variance(logits, labels)).sqrt()
+    return (kappa * F.softplus(-log_odds(logits.mean, labels) / kappa)).mean()
+
+
+def kl_divergence(network: nn.Module) -> Tensor:
+    """KL(weights ‖ prior), summed over every weight of a VDP network."""
+    return torch.stack([layer.kl() for layer in network.modules() if isinstance(layer, GaussianWeights)]).sum()
+
+
+def gaussian_nll(logits: Moments, labels: Tensor) -> Tensor:
+    """The paper's rᵀ(Σ + εI)⁻¹r + log det(Σ + εI) after the softmax, with r = p − onehot, averaged over the batch."""
+    out = Softmax()(logits)
+    classes = out.mean.shape[1]
+    # float64: Σ is singular and its entries reach 10³, so float32 rounding can outweigh ε.
+    covariance = out.covariance_matrix().double() + _JITTER * torch.eye(classes, device=labels.device).double()
+    residual = (out.mean - F.one_hot(labels, classes)).double()
+    solved = torch.linalg.solve_ex(covariance, residual).result
+    return ((residual * solved).sum(1) + torch.linalg.slogdet(covariance).logabsdet).mean().to(out.mean.dtype)
+
+
+def paper_penalty(network: nn.Module, by_fan_in: bool) -> Tensor:
+    """The paper's R: over layers, ‖m‖² + f · mean(s − log s − 1), with f the fan-in or 1."""
+    terms = []
+    for layer in network.modules():
+        if isinstance(layer, GaussianWeights):
+            s, mean = layer.weight_variance, layer.layer.weight
+            terms.append((mean * mean).sum() + (layer.fan_in if by_fan_in else 1) * (s - s.log() - 1).mean())
+    return torch.stack(terms).sum()

@@ -1,0 +1,54 @@
+"""From the moments of logits to those of probabilities, without the cancellation in p − p²."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from misgiving.nn.covariance import Mapped
+from misgiving.nn.moments import Moments
+
+
+class Softmax(nn.Module):
+    """p and J Σ Jᵀ with J = diag p − p pᵀ, over the classes."""
+
+    def forward(self, x: Moments) -> Moments:
+        p = x.mean.softmax(1)
+        top = F.one_hot(x.mean.argmax(1), p.shape[1]).unsqueeze(1)
+
+        def times_jacobian(directions: Tensor) -> Tensor:
+            # J ignores a constant. With the top class's entry at zero, only small terms are summed.
+            relative = directions - (directions * top).sum(-1, keepdim=True)
+            return p.unsqueeze(1) * (relative - (relative * p.unsqueeze(1)).sum(-1, keepdim=True))
+
+        return Moments(p, Mapped(x.covariance, p, times_jacobian))
+
+
+class LogSoftmax(nn.Module):
+    """log p and its first-order covariance, over the classes."""
+
+    def forward(self, x: Moments) -> Moments:
+        log_p = x.mean.log_softmax(1)
+        p = log_p.exp().unsqueeze(1)
+        return Moments(log_p, Mapped(x.covariance, log_p, lambda d: d - p * d.sum(-1, keepdim=True)))
+
+
+def _rivals(logits: Tensor, classes: Tensor) -> Tensor:
+    return logits.scatter(1, classes.unsqueeze(1), -torch.inf)
+
+
+def log_odds(logits: Tensor, classes: Tensor) -> Tensor:
+    """log(p / (1 − p)) of one class for each sample. It keeps its order where the softmax saturates."""
+    return logits.gather(1, classes.unsqueeze(1)).squeeze(1) - _rivals(logits, classes).logsumexp(1)
+
+
+def log_odds_variance(logits: Moments, classes: Tensor) -> Tensor:
+    """The first-order variance of `log_odds`, from the whole covariance but with no class × class matrix."""
+    rivals = _rivals(logits.mean, classes).softmax(1)
+    return logits.variance_along(rivals.scatter(1, classes.unsqueeze(1), -1.0))
+
+
+def predictive_variance(logits: Moments) -> Tensor:
+    """The variance of the predicted class's probability, in float64: (p(1 − p))² times that of its log odds."""
+    predicted = logits.mean.argmax(1)
+    odds = log_odds(logits.mean.double(), predicted)
+    return (odds.sigmoid() * (-odds).sigmoid()).square() * log_odds_variance(logits, predicted)

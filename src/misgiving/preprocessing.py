@@ -1,5 +1,7 @@
 """Brings images of any layout, colour mode and size to the shape that a built-in network takes."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,6 +11,12 @@ from misgiving.errors import DataError
 _CHANNEL_COUNTS = (1, 2, 3, 4)  # grey, grey with alpha, RGB, RGBA
 _LUMA = (0.299, 0.587, 0.114)
 _ROUNDING_SLACK = 1e-3
+_POSITIONS_AT_ONCE = 1 << 17  # activations of a batch this large stay near the processor's cache
+
+
+def inputs_at_once(shape: tuple[int, ...]) -> int:
+    """A good batch size for evaluating inputs of `shape`, channels first."""
+    return min(512, max(8, _POSITIONS_AT_ONCE // math.prod(shape[1:])))
 
 
 def channels_first(images: Tensor) -> Tensor:
@@ -42,6 +50,10 @@ def to_unit_range(images: Tensor) -> Tensor:
     return images.float().div_(255) if images.dtype == torch.uint8 else images
 
 
+def to_bytes(images: Tensor) -> Tensor:
+    return images if images.dtype == torch.uint8 else images.clamp(0, 1).mul_(255).round_().to(torch.uint8)
+
+
 def conform(images: Tensor, shape: tuple[int, ...]) -> Tensor:
     """N×C×H×W images in `shape`, with their dtype. Transparent parts become white, as a viewer shows them."""
     if images.shape[1:] == tuple(shape):
@@ -54,4 +66,4 @@ def conform(images: Tensor, shape: tuple[int, ...]) -> Tensor:
     if values.shape[2:] != tuple(shape[1:]):
         values = F.interpolate(values, shape[1:], mode="bilinear", antialias=True)
     values = values.expand(-1, shape[0], -1, -1)
-    return (values * 255).round_().to(torch.uint8) if images.dtype == torch.uint8 else values.clamp(0, 1)
+    return to_bytes(values) if images.dtype == torch.uint8 else values.clamp(0, 1)

@@ -9,6 +9,7 @@ defaults:
   - trainer: default
   - logger: wandb
   - sweep: null
+  - override hydra/job_logging: none
 
 seed: 0
 warm_start: null  # a run folder whose weights training starts from
@@ -30,7 +31,7 @@ data:
 monitor:
   flag_rate: null  # 5%, or the least that a small validation set can vouch for
   reject_rate: null  # 1%, likewise
-  drift_rate: 0.001
+  drift_rate: null  # 0.1%, likewise
   window: 10
   references: 5000
   coreset: null  # a share of the training set or a count; by default 2%, and at least 50 a class
@@ -46,6 +47,7 @@ streams:
   length: 10000
 
 hydra:
+  output_subdir: null
   job:
     chdir: false
     name: misgiving

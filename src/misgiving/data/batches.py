@@ -10,13 +10,9 @@ from torch import Tensor
 
 from misgiving.data.examples import Examples, network_inputs
 from misgiving.data.labels import class_numbers
+from misgiving.preprocessing import inputs_at_once
 
-_PIXELS_AT_ONCE = 1 << 17  # activations of a batch this large stay near the processor's cache
 _BATCHES_AT_ONCE = 16
-
-
-def evaluation_batch_size(shape: tuple[int, ...]) -> int:
-    return int(np.clip(_PIXELS_AT_ONCE // np.prod(shape[1:]), 4, 512))
 
 
 def crop_and_flip(images: Tensor, shift: int, flip: bool, generator: torch.Generator) -> Tensor:
@@ -32,18 +28,19 @@ def crop_and_flip(images: Tensor, shift: int, flip: bool, generator: torch.Gener
 
 
 class OrderedBatches:
-    """(inputs, class numbers) in the set's own order."""
+    """(inputs, class numbers, ids) in the set's own order."""
 
     def __init__(self, examples: Examples, classes: list[str]) -> None:
-        size = evaluation_batch_size(examples.images.shape[1:])
+        size = inputs_at_once(examples.images.shape[1:])
         labels = torch.from_numpy(class_numbers(examples.labels, classes))
-        self.batches = list(zip(examples.images.split(size), labels.split(size), strict=True))
+        ids = np.split(examples.ids, range(size, len(examples), size))
+        self.batches = list(zip(examples.images.split(size), labels.split(size), ids, strict=True))
 
     def __len__(self) -> int:
         return len(self.batches)
 
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        return ((network_inputs(images), labels) for images, labels in self.batches)
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor, np.ndarray]]:
+        return ((network_inputs(images), labels, ids) for images, labels, ids in self.batches)
 
 
 @dataclass

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from misgiving.data.chunks import Chunk, ImageFile
 from misgiving.errors import DataError
-from misgiving.preprocessing import conform, find_unusable, to_unit_range
+from misgiving.preprocessing import conform, find_unusable, to_bytes
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
 SUFFIXES |= {".ppm", ".pgm", ".pbm", ".pnm", ".heic", ".heif"}
@@ -69,6 +69,8 @@ def _usable_rows(images: Tensor, problems: dict[int, str]) -> Tensor:
 
 
 def _stacked(inputs: list[Tensor], problems: dict[int, str]) -> Decoded:
+    if len({x.shape for x in inputs}) > 1:
+        raise DataError("The preprocessing must bring all images to one size: add a resize to it.")
     return Decoded(torch.stack(inputs) if inputs else torch.empty(0), problems)
 
 
@@ -81,13 +83,14 @@ def decode(chunk: Chunk, shape: tuple[int, ...]) -> Decoded:
     return _stacked([x if x.shape == shape else conform(x.unsqueeze(0), shape)[0] for x in images], problems)
 
 
-def decode_with(chunk: Chunk, transform: Callable[[Image.Image], Tensor]) -> Decoded:
-    """Decode for a user's own network, whose `transform` takes an RGB image."""
+def decode_with(chunk: Chunk, transform: Callable[[Image.Image], Tensor], channels: int) -> Decoded:
+    """Decode for a user's own network, whose `transform` takes a grey or an RGB image."""
     problems: dict[int, str] = {}
     if isinstance(chunk.images, Tensor):
-        arrays = (to_unit_range(_usable_rows(chunk.images, problems)) * 255).round().to(torch.uint8)
-        tensors: Iterator[Tensor] = iter(arrays)
+        tensors: Iterator[Tensor] = iter(to_bytes(_usable_rows(chunk.images, problems)))
     else:
         tensors = (to_tensor(image) for image in _opened(chunk, problems))
-    colour = (conform(x.unsqueeze(0), (3, *x.shape[1:]))[0] for x in tensors)
-    return _stacked([transform(Image.fromarray(x.permute(1, 2, 0).contiguous().numpy())) for x in colour], problems)
+    pictures = (conform(x.unsqueeze(0), (channels, *x.shape[1:]))[0] for x in tensors)
+    return _stacked(
+        [transform(Image.fromarray(x.permute(1, 2, 0).squeeze(2).contiguous().numpy())) for x in pictures], problems
+    )

@@ -15,7 +15,10 @@ _MOST_VALIDATION = 5000
 
 @dataclass(frozen=True)
 class Splits:
-    """`classes` are the model's; `held_out` has the test images of those in `all_classes` that it never sees."""
+    """`classes` are the model's; `held_out` has the test images of those in `all_classes` that it never sees.
+
+    `label_names` are what the training data's integer labels stand for.
+    """
 
     train: Examples
     val: Examples
@@ -23,6 +26,7 @@ class Splits:
     held_out: Examples
     classes: list[str]
     all_classes: list[str]
+    label_names: list[str] | None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -83,14 +87,14 @@ def make_splits(
     source = parts.get("train", parts.get(UNSPLIT))
     if source is None:
         raise DataError(f"{next(iter(parts.values())).origin} has no training split, only: {', '.join(parts)}.")
-    shape = _shape(source, size)
+    shape, names = _shape(source, size), source.names or names
     train = collect(source, shape, names)
     if (train.labels == "").any():
         raise DataError(
             f"{train.origin}: image {train.ids[train.labels == ''][0]} has no label. Training needs class folders, "
             "a label column or an array y."
         )
-    all_classes = classes_of(train.labels, source.names or names)
+    all_classes = classes_of(train.labels, names)
     unseen = _held_out(held_out, all_classes)
     classes = [name for name in all_classes if name not in unseen]
     if len(classes) < 2:
@@ -99,7 +103,7 @@ def make_splits(
     def given_or_carved(split: str, rest: Examples, share: float) -> tuple[Examples, Examples]:
         if split not in parts:
             return _carve(rest, share, split_seed)
-        given = collect(parts[split], shape, source.names or names)
+        given = collect(parts[split], shape, names)
         return rest, replace(given, labels=match_classes(given.labels, all_classes, given.origin))
 
     train, test = given_or_carved("test", train, test_share)
@@ -107,4 +111,4 @@ def make_splits(
     known = [_only(examples, np.isin(examples.labels, classes)) for examples in (train, val, test)]
     if min(map(len, known)) < 2:
         raise DataError(f"{train.origin} has too few images: each class needs 3, to train, validate and test.")
-    return Splits(known[0], known[1], known[2], test[np.isin(test.labels, unseen)], classes, all_classes)
+    return Splits(known[0], known[1], known[2], test[np.isin(test.labels, unseen)], classes, all_classes, names)

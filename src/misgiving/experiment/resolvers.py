@@ -16,7 +16,7 @@ def pick(key: str, choices: Mapping[str, Any], *otherwise: Any) -> Any:
 
 def sweep_name() -> str:
     """The same for the same command, so that a sweep that is started again finds its finished jobs."""
-    return hashlib.sha256("\0".join(sorted(sys.argv[1:])).encode()).hexdigest()[:10]
+    return hashlib.sha256("\0".join(sys.argv[1:]).encode()).hexdigest()[:10]
 
 
 def register() -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import pytorch_lightning as pl
 from filelock import FileLock
 from pytorch_lightning.callbacks import Callback, Checkpoint
+from pytorch_lightning.loggers import Logger
 from safetensors.torch import load_file
 
 import misgiving
@@ -37,16 +38,23 @@ def code_version(*places: str) -> str:
     return digest([file.read_text("utf-8") for file in files])
 
 
+def _log(logger: Logger | None, epochs: list[dict[str, float]]) -> None:
+    for values in epochs:
+        if logger is not None:
+            logger.log_metrics(values)
+
+
 class EpochCheckpoint(Checkpoint):
     """Saves after each epoch, and keeps the curves in the checkpoint so that they survive a restart."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, logger: Logger | None) -> None:
+        self.path, self.logger = path, logger
         self.history: list[dict[str, float]] = []
 
     def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         values = {name: float(value) for name, value in trainer.callback_metrics.items()}
         self.history.append({"epoch": trainer.current_epoch + 1, **values})
+        _log(self.logger, self.history[-1:])
         say(f"Epoch {trainer.current_epoch + 1}: " + ", ".join(f"{name} {value:.4g}" for name, value in values.items()))
         with atomic(self.path) as path:
             trainer.save_checkpoint(path, weights_only=False)
@@ -56,6 +64,7 @@ class EpochCheckpoint(Checkpoint):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.history = state_dict["history"]
+        _log(self.logger, self.history)
 
 
 @dataclass(frozen=True)
@@ -69,15 +78,20 @@ class Entry:
         return cls(store / digest({**identity, "code": code_version(*TRAINING_CODE)}))
 
     def load_or_train(
-        self, module: Method, data: pl.LightningDataModule, make_trainer: Callable[[list[Callback]], pl.Trainer]
+        self,
+        module: Method,
+        data: pl.LightningDataModule,
+        make_trainer: Callable[[list[Callback]], pl.Trainer],
+        logger: Logger | None,
     ) -> list[dict[str, float]]:
         """Leave the trained weights in `module`, and return the curves. A job that needs the same model waits."""
         weights, curves = self.folder / "weights.safetensors", self.folder / "history.json"
-        checkpoint = EpochCheckpoint(self.folder / "last.ckpt")
+        checkpoint = EpochCheckpoint(self.folder / "last.ckpt", logger)
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / ".lock"):
             if weights.exists():
                 say(f"Reusing the weights in {self.folder}")
+                _log(logger, json.loads(curves.read_text()))
             else:
                 resume = checkpoint.path if checkpoint.path.exists() else None
                 say(f"{'Resuming' if resume else 'Training'} {module.method}; checkpoints go to {self.folder}")

@@ -59,21 +59,20 @@ def build_module(config: Config, splits: Splits) -> Method:
         raise ConfigError(f"A setting under model or net is wrong: {error}") from error
 
 
-def make_trainer(config: Config, callbacks: list[Callback], logger: Logger | bool = False, **fixed: Any) -> pl.Trainer:
+def make_trainer(config: Config, callbacks: list[Callback], **fixed: Any) -> pl.Trainer:
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", module="pytorch_lightning", category=FutureWarning)
     if config["trainer"]["enable_progress_bar"]:
-        callbacks = [*callbacks, TQDMProgressBar(refresh_rate=100)]
+        callbacks = [*callbacks, TQDMProgressBar(refresh_rate=50)]
     settings = {
         "enable_model_summary": False,
         "num_sanity_val_steps": 0,
-        "log_every_n_steps": 1,
         **config["trainer"],
         **fixed,
     }
     try:
-        trainer = pl.Trainer(callbacks=callbacks, logger=logger, **settings)
+        trainer = pl.Trainer(callbacks=callbacks, logger=False, **settings)
     except (TypeError, ValueError, MisconfigurationException) as error:
         raise ConfigError(f"A setting under trainer is wrong: {error}") from error
     if trainer.world_size > 1:
@@ -81,7 +80,7 @@ def make_trainer(config: Config, callbacks: list[Callback], logger: Logger | boo
     return trainer
 
 
-def train(config: Config, module: Method, splits: Splits, logger: Logger | bool) -> list[dict[str, float]]:
+def train(config: Config, module: Method, splits: Splits, logger: Logger | None) -> list[dict[str, float]]:
     """Train `module`, or fetch its weights from the store. Returns the curves."""
     recipe = module.recipe
     settings = {**asdict(recipe), **config["trainer"]}
@@ -95,4 +94,4 @@ def train(config: Config, module: Method, splits: Splits, logger: Logger | bool)
     }
     data = SplitsModule(splits, recipe.batch_size, recipe.shift, recipe.flip, config["seed"])
     entry = Entry.of(Path(config["store"]), identity)
-    return entry.load_or_train(module, data, lambda callbacks: make_trainer(config, callbacks, logger))
+    return entry.load_or_train(module, data, lambda callbacks: make_trainer(config, callbacks), logger)

@@ -71,7 +71,7 @@ class Method(pl.LightningModule):
         self._unchecked.append(terms.detach())
         return terms.sum()
 
-    def validation_step(self, batch: tuple[Tensor, Tensor], index: int) -> None:
+    def validation_step(self, batch: tuple[Tensor, Tensor, Any], index: int) -> None:
         self.val_accuracy.update((logits_of(self(batch[0])).argmax(1) == batch[1]).float())
         self.log("val/accuracy", self.val_accuracy, prog_bar=True, batch_size=len(batch[1]))
 

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -48,7 +49,7 @@ def predictive_variance_of(belief: Belief) -> Tensor | None:
     return belief.predictive_variance() if isinstance(belief, Samples) else None
 
 
-def _check_count(count: int, what: str) -> int:
+def check_count(count: int, what: str) -> int:
     if count < 2:
         raise ConfigError(f"A variance needs at least 2 {what}, not {count}.")
     return count
@@ -61,14 +62,16 @@ class MCDropout(nn.Module):
         super().__init__()
         if not dropout_layers(network):
             raise ConfigError("MC-Dropout needs a network with dropout: set net.dropout above 0.")
-        self.network, self.samples = network, _check_count(samples, "samples")
+        self.network, self.samples = network, check_count(samples, "samples")
 
     def forward(self, x: Tensor) -> Tensor | Samples:
-        return self.network(x) if self.training else sample_dropout(self.network, x, self.samples)
+        if self.training:
+            return self.network(x)
+        return Samples(torch.stack(sample_dropout(self.network, x, self.samples)))
 
 
-def sample_dropout(network: nn.Module, x: Tensor, samples: int) -> Samples:
-    """Logits under fixed masks. In an nn.Sequential, the layers before the first dropout run once."""
+def sample_dropout(network: nn.Module, x: Tensor, samples: int) -> list[Any]:
+    """The network's results under fixed masks. In an nn.Sequential, the layers before the first dropout run once."""
     rest = network
     if type(network) is nn.Sequential:
         layers = list(network)
@@ -79,7 +82,7 @@ def sample_dropout(network: nn.Module, x: Tensor, samples: int) -> Samples:
         with fixed_dropout(network, draw):
             draws.append(rest(x))
     rest(x)  # last, so that hooks are left with features that no mask has touched
-    return Samples(torch.stack(draws))
+    return draws
 
 
 class SampledWeights(nn.Module):
@@ -112,7 +115,7 @@ class BayesByBackprop(nn.Module):
 
     def __init__(self, network: nn.Module, samples: int = 20, deviation: float = 3e-3) -> None:
         super().__init__()
-        self.network, self.samples = copy.deepcopy(network), _check_count(samples, "samples")
+        self.network, self.samples = copy.deepcopy(network), check_count(samples, "samples")
         self.layers: list[SampledWeights] = []
         for name, module in list(self.network.named_modules()):
             if isinstance(module, nn.Conv1d | nn.Conv2d | nn.Linear):
@@ -163,7 +166,7 @@ class Ensemble(nn.Module):
     def __init__(self, members: Iterable[nn.Module]) -> None:
         super().__init__()
         self.members = nn.ModuleList(members)
-        _check_count(len(self.members), "members")
+        check_count(len(self.members), "members")
 
     def forward(self, x: Tensor) -> Samples:
         return Samples(torch.stack([member(x) for member in self.members]))

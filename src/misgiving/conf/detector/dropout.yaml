@@ -1,2 +1,3 @@
 dropout:
+  _target_: misgiving.detectors.Dropout
   samples: 20

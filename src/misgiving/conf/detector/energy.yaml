@@ -1,1 +1,2 @@
-energy: {}
+energy:
+  _target_: misgiving.detectors.Energy

@@ -1,1 +1,2 @@
-entropy: {}
+entropy:
+  _target_: misgiving.detectors.Entropy

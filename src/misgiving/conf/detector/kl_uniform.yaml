@@ -1,1 +1,2 @@
-kl_uniform: {}
+kl_uniform:
+  _target_: misgiving.detectors.KLUniform

@@ -1,2 +1,3 @@
 knn:
+  _target_: misgiving.detectors.KNN
   k: 10

@@ -1,1 +1,2 @@
-mahalanobis: {}
+mahalanobis:
+  _target_: misgiving.detectors.Mahalanobis

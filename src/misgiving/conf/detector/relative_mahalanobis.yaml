@@ -1,1 +1,2 @@
-relative_mahalanobis: {}
+relative_mahalanobis:
+  _target_: misgiving.detectors.RelativeMahalanobis

@@ -1,1 +1,2 @@
-temperature: {}
+temperature:
+  _target_: misgiving.detectors.Temperature

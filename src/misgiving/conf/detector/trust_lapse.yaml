@@ -1,1 +1,2 @@
-trust_lapse: {}
+trust_lapse:
+  _target_: misgiving.detectors.TrustLapse

@@ -1,2 +1,3 @@
 vim:
+  _target_: misgiving.detectors.ViM
   dimensions: null  # half the features, up to 256

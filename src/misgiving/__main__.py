@@ -1,0 +1,3 @@
+from misgiving.cli import main
+
+main()

@@ -1,0 +1,71 @@
+"""The `misgiving` command. Each subcommand imports what it needs only when it runs."""
+
+import argparse
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from misgiving.errors import MisgivingError
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("misgiving", description="Says when not to trust a classifier.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands.add_parser("train", help="train and evaluate; takes Hydra overrides, and -m for a sweep", add_help=False)
+
+    evaluate = commands.add_parser(
+        "evaluate", help="try a run's model on more shifts or detectors, in a new run folder"
+    )
+    evaluate.add_argument("run", type=Path, metavar="RUN", help="a run folder")
+    evaluate.add_argument("overrides", nargs="*", metavar="OVERRIDE", help="such as shift=pgd or detector.knn.k=50")
+
+    report = commands.add_parser("report", help="build the report of a run, or one comparison of several")
+    report.add_argument("folders", type=Path, nargs="+", metavar="RUN_OR_SWEEP")
+    report.add_argument(
+        "-o", "--output", type=Path, metavar="DIR", help="default: the folder itself, if it is only one"
+    )
+    report.add_argument("--wandb", action="store_true", help="also publish it as a W&B report")
+
+    summaries = {"score": "accept, flag or reject each input", "monitor": "the same in time order, with drift alarms"}
+    for name, summary in summaries.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.add_argument("bundle", type=Path, metavar="BUNDLE", help="a bundle, or the run folder that holds it")
+        command.add_argument(
+            "input",
+            nargs="?",
+            default="-",
+            metavar="INPUT",
+            help="an image, a folder, Parquet or .npz; without it, or for -, image paths are read from stdin",
+        )
+        command.add_argument(
+            "-o", "--output", type=Path, metavar="FILE", help=".csv or .parquet; default: CSV on stdout"
+        )
+        command.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+        command.add_argument(
+            "--model",
+            metavar="MODULE:FUNCTION",
+            help="for a bundle of your own network: a function that returns the network and its preprocessing",
+        )
+        if name == "monitor":
+            command.add_argument(
+                "--state", type=Path, metavar="FILE", help="go on from this stream state, and keep it current"
+            )
+    return parser
+
+
+def main(argv: list[str] | None = None) -> None:
+    argv = sys.argv[1:] if argv is None else argv
+    try:
+        if argv[:1] == ["train"]:
+            import_module("misgiving.cli.train").train(argv[1:])
+        else:
+            arguments = _parser().parse_args(argv)
+            module = "score" if arguments.command == "monitor" else arguments.command
+            import_module(f"misgiving.cli.{module}").run(arguments)
+    except BrokenPipeError:  # the reader has seen enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (MisgivingError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

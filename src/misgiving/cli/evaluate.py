@@ -1,0 +1,30 @@
+"""`misgiving evaluate`."""
+
+from argparse import Namespace
+
+from misgiving.cli.train import CONF, train
+from misgiving.errors import ConfigError
+from misgiving.runs import Run
+
+_FIXED = ("model", "net", "recipe", "seed", "warm_start", "sweep", "data")
+_STILL_OPEN = ("data.root", "data.path", "data.download", "recipe.thresholds_from", "model.samples", "model.draws")
+
+
+def run(arguments: Namespace) -> None:
+    earlier = Run(arguments.run)
+    keys = [override.lstrip("+~").split("=")[0] for override in arguments.overrides]
+    for key in keys:
+        if key.split(".")[0] in _FIXED and key not in _STILL_OPEN:
+            raise ConfigError(f"{key} belongs to training, which evaluate does not repeat. Use `misgiving train`.")
+    choices = {group: earlier.config[group]["name"] for group in ("model", "data")}
+    choices = {group: name for group, name in choices.items() if (CONF / group / f"{name}.yaml").exists()}
+    if "shift" not in keys:
+        shifts = dict.fromkeys(
+            facts["shift"] for facts in earlier.facts["sets"] if facts["shift"] in earlier.config.get("shift", {})
+        )
+        choices["shift"] = f"[{','.join(shifts) or 'none'}]"
+    if "detector" not in keys:
+        choices["detector"] = f"[{','.join(earlier.config.get('detector', {})) or 'none'}]"
+    train(
+        [*(f"{group}={choice}" for group, choice in choices.items()), f"evaluate={arguments.run}", *arguments.overrides]
+    )

@@ -1,0 +1,32 @@
+"""`misgiving report`."""
+
+from argparse import Namespace
+from datetime import datetime
+from pathlib import Path
+
+from misgiving.errors import DataError
+from misgiving.report.console import print_summary
+from misgiving.report.html import write_report
+from misgiving.report.publish import publish
+from misgiving.report.study import Study
+from misgiving.runs import FACTS, Run, find_runs
+
+
+def run(arguments: Namespace) -> None:
+    runs, failed = dict[Path, Run](), dict[Path, str]()
+    for folder in arguments.folders:
+        finished, failures = find_runs(folder)
+        if not finished:
+            raise DataError(f"{folder} holds no finished run.")
+        runs |= {run.folder.resolve(): run for run in finished}
+        failed |= failures
+    target = arguments.output or arguments.folders[0]
+    if len(arguments.folders) > 1 and not arguments.output:
+        target = Path("outputs/reports") / f"{datetime.now():%Y-%m-%d_%H-%M-%S}"
+    if (target / FACTS).exists() and list(runs) != [target.resolve()]:
+        raise DataError(f"{target} is another run's folder. Choose a new one for this report.")
+    study = Study(list(runs.values()))
+    print_summary(study)
+    print(f"\nReport: {write_report(study, target, failed).resolve()}")
+    if arguments.wandb:
+        print(f"W&B report: {publish(study)}")

@@ -1,0 +1,79 @@
+"""Writes assessments as they come, to CSV or Parquet."""
+
+import csv
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from misgiving.errors import ConfigError
+from misgiving.files import atomic
+from misgiving.monitor import Assessment
+from misgiving.spreadsheet import as_text_cell
+
+Write = Callable[[Sequence[str], Assessment], None]
+
+
+def _cells(values: np.ndarray) -> list[str]:
+    match values.dtype.kind:
+        case "f":
+            return ["" if value != value else repr(value) for value in values.tolist()]
+        case "b":
+            return ["true" if value else "false" for value in values]
+        case "i":
+            return ["" if value < 0 else str(value) for value in values.tolist()]
+    return [as_text_cell(text) for text in values.tolist()]
+
+
+def _csv(file: TextIO, empty: Assessment) -> Write:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(["id", *empty.columns()])
+    file.flush()
+
+    def write(ids: Sequence[str], result: Assessment) -> None:
+        writer.writerows(zip(map(as_text_cell, ids), *map(_cells, result.columns().values()), strict=True))
+        file.flush()
+
+    return write
+
+
+def _parquet(path: Path, empty: Assessment, stack: ExitStack) -> Write:
+    import pyarrow as pa  # slow to import, and CSV does not need it
+    import pyarrow.parquet as pq
+
+    types = {"f": pa.float64(), "b": pa.bool_(), "i": pa.int64()}
+    schema = pa.schema(
+        {"id": pa.string()} | {n: types.get(v.dtype.kind, pa.string()) for n, v in empty.columns().items()}
+    )
+    writer = stack.enter_context(pq.ParquetWriter(path, schema))
+
+    def write(ids: Sequence[str], result: Assessment) -> None:
+        prediction = pa.array(result.prediction, mask=np.isnan(result.novelty))
+        writer.write_table(pa.table({"id": ids, **result.columns(), "prediction": prediction}, schema=schema))
+
+    return write
+
+
+def check_target(path: Path | None, overwrite: bool) -> None:
+    if path is not None and path.suffix.lower() not in (".csv", ".parquet"):
+        raise ConfigError(f"The output must end in .csv or .parquet, not {path.name}.")
+    if path is not None and path.exists() and not overwrite:
+        raise ConfigError(f"{path} exists. Choose another name, or pass --overwrite.")
+
+
+@contextmanager
+def writing(path: Path | None, empty: Assessment, live: bool) -> Iterator[Write]:
+    """`empty` gives the columns. A `live` file grows row by row; any other appears whole, or not at all."""
+    with ExitStack() as stack:
+        if path is None:
+            yield _csv(sys.stdout, empty)
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path = path if live else stack.enter_context(atomic(path))
+        if path.suffix.lower() == ".parquet":
+            yield _parquet(path, empty, stack)
+        else:
+            yield _csv(stack.enter_context(path.open("w", encoding="utf-8", newline="")), empty)

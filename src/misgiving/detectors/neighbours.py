@@ -1,0 +1,54 @@
+"""Exact nearest neighbours by cosine."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_BLOCK = 64
+_ROWS_AT_ONCE, _MEMBERS_AT_ONCE = 512, 2048  # 4 MB of similarities, which stay in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """`members` are unit vectors, (M, d)."""
+
+    members: Tensor
+
+    @classmethod
+    def among(cls, features: Tensor) -> "Neighbours":
+        return cls(F.normalize(features, dim=1))
+
+    def nearest(self, features: Tensor, k: int) -> Tensor:
+        """The rows of the k nearest members, nearest first: (N, k)."""
+        return torch.cat([self._nearest(rows, min(k, len(self.members))) for rows in features.split(_ROWS_AT_ONCE)])
+
+    def cosine_distance(self, features: Tensor, k: int = 1) -> Tensor:
+        """1 − cosine to the k-th nearest member, in float64. It is 1 for a vector of zeros."""
+        distances = []
+        for rows in features.split(_ROWS_AT_ONCE):
+            norms = torch.linalg.vector_norm(rows, dim=1, keepdim=True)
+            # Half the squared chord: 1 − cosine itself would cancel for close neighbours.
+            chord = self.members[self.nearest(rows, k)[:, -1]].addcdiv_(rows, norms.clamp_min(1e-30), value=-1)
+            distance = torch.linalg.vector_norm(chord, dim=1).double().square() / 2
+            distances.append(torch.where(norms[:, 0] > 0, distance, 1.0))
+        return torch.cat(distances)
+
+    def _nearest(self, rows: Tensor, k: int) -> Tensor:
+        found = [_largest(rows @ members.T, k) for members in self.members.split(_MEMBERS_AT_ONCE)]
+        places = torch.cat([index + tile * _MEMBERS_AT_ONCE for tile, (_, index) in enumerate(found)], 1)
+        return places.gather(1, torch.cat([values for values, _ in found], 1).topk(k).indices)
+
+
+def _largest(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """topk along rows. A plain maximum is many times faster, so it first finds the k blocks that can hold them."""
+    count, width = values.shape
+    if width <= 2 * k * _BLOCK:
+        return values.topk(min(k, width))
+    blocks = (F.pad(values, (0, -width % _BLOCK), value=-torch.inf) if width % _BLOCK else values).view(
+        count, -1, _BLOCK
+    )
+    best = blocks.amax(2).topk(k).indices
+    largest, within = blocks.gather(1, best.unsqueeze(2).expand(-1, -1, _BLOCK)).flatten(1).topk(k)
+    return largest, best.gather(1, within // _BLOCK) * _BLOCK + within % _BLOCK

@@ -1,0 +1,1 @@
+"""Scoring the evaluation sets, and metrics that read only the score table."""

@@ -1,0 +1,182 @@
+"""Every row of metrics.csv, from the score tables alone. docs/metrics.md defines them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from misgiving.evaluation.calibration import calibration_error
+from misgiving.evaluation.ranking import Ranking, wilson_interval
+from misgiving.evaluation.streams import Streams
+from misgiving.evaluation.thresholds import NO_RISE, STATISTICAL_DETECTORS, rise_over_levels, static_threshold, wrong
+from misgiving.monitor.sequential import DriftTest
+
+MAIN_DETECTORS = ("variance", "msp", "risk", "novelty")
+_MOST_GROUPS = 50
+
+# A metric's value, or the reason why it is undefined.
+Values = dict[str, float | str]
+
+
+def _share(name: str, hits: np.ndarray, if_empty: str) -> Values:
+    if not len(hits):
+        return {name: if_empty}
+    low, high = wilson_interval(int(hits.sum()), len(hits))
+    return {name: float(hits.mean()), f"{name}_low": low, f"{name}_high": high}
+
+
+def _ranked(prefix: str, ranking: Ranking, if_one_class: str) -> Values:
+    names = [prefix + name for name in ("auroc", "auroc_low", "auroc_high", "aupr", "aupr_in", "fpr80", "fpr95")]
+    if not ranking.has_both:
+        return dict.fromkeys(names, if_one_class)
+    precisions = ranking.average_precision(), ranking.mirrored().average_precision()
+    return dict(zip(names, (*ranking.auroc(), *precisions, *map(ranking.false_positive_rate, (80, 95))), strict=True))
+
+
+def _above(
+    kind: str, threshold: float | str, rates: tuple[str, str], anomalous: np.ndarray, normal: np.ndarray
+) -> Values:
+    if isinstance(threshold, str):
+        return {f"{name}_{kind}": threshold for name in (*rates, "tp", "fp")}
+    return {
+        **_share(f"{rates[0]}_{kind}", anomalous > threshold, "there are no errors"),
+        **_share(f"{rates[1]}_{kind}", normal > threshold, "no prediction is correct"),
+        f"tp_{kind}": int((anomalous > threshold).sum()),
+        f"fp_{kind}": int((normal > threshold).sum()),
+    }
+
+
+@dataclass
+class Measurement:
+    """`facts` is the content of run.json. `measure()` also fills `stream_arrays`."""
+
+    scores: pd.DataFrame
+    calibration: pd.DataFrame
+    facts: dict[str, Any]
+    stream_arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.config, self.detectors = self.facts["config"], self.facts["detectors"]
+        self.tables = dict(iter(self.scores.groupby("set"))) | dict(iter(self.calibration.groupby("set")))
+        self.thresholds: dict[str, dict[str, float | str]] = {name: {} for name in self.detectors}
+
+    def measure(self) -> pd.DataFrame:
+        rows = [
+            (name, detector, metric, np.nan, value) if isinstance(value, str) else (name, detector, metric, value, "")
+            for name, detector, values in self._all_values()
+            for metric, value in values.items()
+        ]
+        return pd.DataFrame(rows, columns=["set", "detector", "metric", "value", "note"])
+
+    def _all_values(self) -> Iterator[tuple[str, str, Values]]:
+        yield from self._fit_thresholds()
+        for facts in self.facts["sets"]:
+            if facts["kind"] != "calibration":
+                for name, table, detectors in self._groups(facts):
+                    measure = self._novel if facts["kind"] == "novel" else self._labelled
+                    yield from ((name, detector, values) for detector, values in measure(table, detectors))
+            if facts["kind"] == "novel":
+                yield from self._streams(facts["name"])
+        for shift, levels in self._levels("perturbed"):
+            for detector in (name for name in STATISTICAL_DETECTORS if name in self.detectors):
+                yield shift, detector, self._rise(self.tables["test"], levels, detector)
+        for detector, reason in self.facts["not_applicable"].items():
+            yield "test", detector, {"not_applicable": reason}
+
+    def _levels(self, kind: str) -> Iterator[tuple[str, list[tuple[dict[str, Any], pd.DataFrame]]]]:
+        graded = [facts for facts in self.facts["sets"] if facts["kind"] == kind and facts["level"] is not None]
+        for shift, group in groupby(graded, lambda facts: facts["shift"]):
+            yield shift, [(facts, self.tables[facts["name"]]) for facts in group]
+
+    def _rise(self, clean: pd.DataFrame, levels: list[tuple[dict[str, Any], pd.DataFrame]], detector: str) -> Values:
+        rise = rise_over_levels(clean, levels, detector, self.config["statistical"]["confidence"])
+        names = ("threshold_statistical", "statistical_level", "statistical_p", "statistical_effect")
+        if rise is None:
+            return dict.fromkeys(names, NO_RISE)
+        return dict(zip(names, (rise.threshold, rise.level, rise.p_value, rise.effect), strict=True))
+
+    def _fit_thresholds(self) -> Iterator[tuple[str, str, Values]]:
+        clean, ((_, noisy),) = self.tables[self.config["recipe"]["thresholds_from"]], self._levels("calibration")
+        for detector, thresholds in self.thresholds.items():
+            static = static_threshold(clean, detector)
+            thresholds["static"] = "no clean prediction is correct" if np.isnan(static) else static
+            rise = self._rise(clean, noisy, detector) if detector in STATISTICAL_DETECTORS else {}
+            if rise:
+                thresholds["statistical"] = rise["threshold_statistical"]
+            if detector in self.facts["thresholds"]:
+                thresholds["shipped"] = self.facts["thresholds"][detector]
+            yield "test", detector, {f"threshold_{kind}": value for kind, value in thresholds.items()} | rise
+
+    def _groups(self, facts: dict[str, Any]) -> Iterator[tuple[str, pd.DataFrame, list[str]]]:
+        """The whole set, and its rows for each value of each further column."""
+        name, table = facts["name"], self.tables[facts["name"]]
+        yield name, table, self.detectors
+        groupings = [
+            [column] for column in facts["columns"] if 1 < table[column].nunique() <= min(_MOST_GROUPS, len(table) // 2)
+        ]
+        if ["corruption"] in groupings and ["severity"] in groupings:
+            groupings.append(["corruption", "severity"])
+        for columns in groupings:
+            detectors = [d for d in self.detectors if len(columns) == 1 or d in MAIN_DETECTORS]
+            for values, rows in table.groupby(columns):
+                yield "/".join([name, *(f"{c}={v}" for c, v in zip(columns, values, strict=True))]), rows, detectors
+
+    def _verdicts(self, table: pd.DataFrame) -> Values:
+        verdict, values = table["verdict"].to_numpy(), Values()
+        for name, word in (("accepted", "accept"), ("flagged", "flag"), ("rejected", "reject")):
+            values |= _share(name, verdict == word, "")
+        return values
+
+    def _labelled(self, table: pd.DataFrame, detectors: list[str]) -> Iterator[tuple[str, Values]]:
+        errors, stopped = wrong(table), table["verdict"].to_numpy() != "accept"
+        model: Values = {"count": len(table), **_share("accuracy", ~errors, "")}
+        if "snr" in table and len(snr := table["snr"][np.isfinite(table["snr"])]):
+            model["snr"] = snr.mean()
+        yield "model", model
+        yield (
+            "monitor",
+            self._verdicts(table) | _above("shipped", 0.5, ("tmr", "fmr"), stopped[errors], stopped[~errors]),
+        )
+        one_class = "no prediction is correct" if errors.any() else "there are no errors"
+        for detector in detectors:
+            scores = table[detector].to_numpy()
+            ranking = Ranking.of(scores, errors)
+            values = _ranked("failure_", ranking, one_class) | {"aurc": ranking.risk_coverage()[1].mean()}
+            for name, rows in (("mean", scores), ("mean_correct", scores[~errors]), ("mean_wrong", scores[errors])):
+                values[name] = rows.mean() if len(rows) else one_class
+            for kind, threshold in self.thresholds[detector].items():
+                values |= _above(kind, threshold, ("tmr", "fmr"), scores[errors], scores[~errors])
+            if detector in ("msp", "temperature", "risk"):  # these state the probability of an error
+                values["ece"] = calibration_error(scores, errors)
+            values |= {
+                name: table[f"{name}_{detector}"].mean() for name in ("nll", "brier") if f"{name}_{detector}" in table
+            }
+            yield detector, values
+
+    def _novel(self, table: pd.DataFrame, detectors: list[str]) -> Iterator[tuple[str, Values]]:
+        yield "model", {"count": len(table)}
+        yield "monitor", self._verdicts(table)
+        for detector in detectors:
+            clean, novel = self.tables["test"][detector].to_numpy(), table[detector].to_numpy()
+            ranking = Ranking.of(np.concatenate([clean, novel]), np.arange(len(clean) + len(novel)) >= len(clean))
+            values = _ranked("", ranking, "") | {"mean": novel.mean()}
+            for kind, threshold in self.thresholds[detector].items():
+                values |= _above(kind, threshold, ("tpr", "fpr"), novel, clean)
+            yield detector, values
+
+    def _streams(self, name: str) -> Iterator[tuple[str, str, Values]]:
+        size, clean, novel = self.config["streams"], self.tables["test"], self.tables[name]
+        if size["count"] < 1 or size["length"] < 1:
+            return
+        streams = Streams.draw(size["count"], size["length"], len(clean), len(novel))
+        limits = np.array(self.facts["drift_limits"])
+        for detector in self.detectors:
+            test = DriftTest(np.sort(self.tables["val"][detector].to_numpy()), limits)
+            metrics, arrays = streams.run(test, clean[detector].to_numpy(), novel[detector].to_numpy())
+            self.stream_arrays[f"{name}/{detector}/errors"] = arrays.pop("errors")
+            if detector == "novelty":
+                self.stream_arrays |= {f"{name}/{detector}/{key}": value for key, value in arrays.items()}
+            yield name, detector, {key: "no shift was detected" if np.isnan(v) else v for key, v in metrics.items()}

@@ -1,0 +1,46 @@
+"""Jobs that build on an earlier run: `misgiving evaluate`, and warm starts."""
+
+import copy
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+
+from misgiving.data.splits import Splits
+from misgiving.errors import ConfigError, DataError
+from misgiving.experiment.training import Config
+from misgiving.models import Method
+from misgiving.monitor import bundle
+from misgiving.runs import Run
+
+_KEPT = ("model", "net", "recipe", "seed", "warm_start", "data", "monitor", "statistical", "streams")
+
+
+def inherit(config: Config, run: Run, overrides: list[str]) -> Config:
+    """The earlier run's settings in place of today's defaults, with the user's `overrides` on top."""
+    merged = copy.deepcopy(config | {name: run.config[name] for name in _KEPT})
+    for group in ("shift", "detector"):
+        for name in merged.get(group, {}):
+            merged[group][name] |= run.config.get(group, {}).get(name, {})
+    for *parents, leaf in (override.lstrip("+").split("=")[0].split(".") for override in overrides):
+        if parents and parents[0] in merged:
+            reduce(getitem, parents, merged)[leaf] = reduce(getitem, parents, config)[leaf]
+    return merged
+
+
+def check_same_data(run: Run, splits: Splits) -> None:
+    if splits.train.fingerprint != run.facts["train"]["fingerprint"]:
+        raise DataError(f"The training data is no longer that of {run.folder}, so its test split cannot be trusted.")
+
+
+def load_weights(module: Method, folder: Path) -> None:
+    _, parts = bundle.read(folder)
+    try:
+        module.classifier.load_state_dict(parts["weights"])
+    except (KeyError, RuntimeError) as error:
+        raise ConfigError(f"The weights in {folder} belong to another network or kind of model.") from error
+
+
+def training_overrides(run: Run | None) -> list[str]:
+    """Those of the earlier run's overrides that still describe its model."""
+    overrides = [] if run is None else run.facts["overrides"]
+    return [override for override in overrides if override.lstrip("+").startswith(("model", "net", "recipe", "data"))]

@@ -1,0 +1,88 @@
+"""All that a job will evaluate, gathered and checked before it trains."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from hydra.utils import get_class
+
+from misgiving.console import say
+from misgiving.data.splits import Splits
+from misgiving.detectors import Detector
+from misgiving.errors import ConfigError, MissingDataError
+from misgiving.experiment.training import Config, library_of, recipe_of
+from misgiving.monitor.sequential import DriftTest
+from misgiving.monitor.thresholds import Rates
+from misgiving.shifts import EvaluationSet
+from misgiving.shifts.base import paired_sample
+from misgiving.shifts.noise import noise_sets
+
+_TOO_FEW_FOR_RARE_ALARMS = 10
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`notes` name what is missing or unusual, for the console and the report."""
+
+    sets: list[EvaluationSet]
+    detectors: list[Detector]
+    rates: Rates
+    notes: list[str]
+
+
+def _make(group: str, name: str, settings: dict[str, Any]) -> Any:
+    options = {key: value for key, value in settings.items() if key != "_target_"}
+    try:
+        return get_class(settings["_target_"])(**options)
+    except TypeError as error:
+        raise ConfigError(f"A setting under {group}.{name} is wrong: {error}") from error
+
+
+def _rates(settings: dict[str, Any], held_out: int, notes: list[str]) -> Rates:
+    """A rate that the user left open is the usual one, or the least that the validation set can vouch for."""
+    usual, least = Rates(), 1 / (held_out + 1)
+    floors = {"flag_rate": least, "reject_rate": least, "drift_rate": 0.05 * (held_out < _TOO_FEW_FOR_RARE_ALARMS)}
+    chosen = {
+        name: max(getattr(usual, name), floor) if settings[name] is None else settings[name]
+        for name, floor in floors.items()
+    }
+    if raised := [
+        f"{name} to {chosen[name]:.1%}"
+        for name in floors
+        if settings[name] is None and chosen[name] > getattr(usual, name)
+    ]:
+        notes.append(
+            f"With only {held_out} validation images (the usual rates need 99), the monitor raises {' and '.join(raised)}."
+        )
+    rates = Rates(**chosen, window=settings["window"])
+    rates.check_enough(held_out)
+    DriftTest.calibrate(np.zeros(held_out), rates.window, rates.drift_rate)
+    return rates
+
+
+def make_plan(config: Config, splits: Splits, overrides: list[str]) -> Plan:
+    keys = [override.lstrip("+").split("=")[0] for override in overrides]
+    sets, notes = [EvaluationSet("test", "clean", splits.test)], list[str]()
+    rates = _rates(config["monitor"], len(splits.val), notes)
+    detectors = [_make("detector", name, settings) for name, settings in config.get("detector", {}).items()]
+    for name, settings in config.get("shift", {}).items():
+        if name == config["data"]["name"] and settings.get("path") is None:
+            raise ConfigError(f"shift={name} is the training data itself.")
+        try:
+            sets += _make("shift", name, settings).sets(name, splits, library_of(config))
+        except MissingDataError as error:
+            if any(key == "shift" or key.startswith(f"shift.{name}.") for key in keys):
+                raise
+            notes.append(f"The shift {name} is missing, and was left out. {error}")
+    if recipe_of(config).thresholds_from == "test":
+        notes.append(
+            "The static and statistical thresholds were set on test data, as in the paper. The monitor's were not."
+        )
+    statistical, clean = config["statistical"], getattr(splits, config["recipe"]["thresholds_from"])
+    sets.append(EvaluationSet("val", "calibration", splits.val))
+    sets += noise_sets(
+        "threshold_noise", "calibration", paired_sample(clean, statistical["samples"]), statistical["sigmas"]
+    )
+    for note in notes:
+        say(note)
+    return Plan(sets, detectors, rates, notes)

@@ -1,0 +1,61 @@
+"""The function that Hydra calls for each job. It is importable, so launchers can pickle it."""
+
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from misgiving.allocator import keep_freed_memory
+from misgiving.console import say
+from misgiving.errors import ConfigError, MisgivingError
+from misgiving.experiment import resolvers
+
+resolvers.register()
+
+_PATHS = ("path", "root", "warm_start", "evaluate")
+
+
+def _absolute(settings: dict[str, Any]) -> None:
+    """Paths as they will still be right from another folder."""
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            _absolute(value)
+        elif key in _PATHS and value is not None:
+            settings[key] = str(Path(str(value)).expanduser().absolute())
+
+
+def _run(config: DictConfig, folder: Path, overrides: list[str], sweep: str | None) -> None:
+    from misgiving.experiment.job import run_job  # seconds of imports, which a mistyped command should not wait for
+
+    try:
+        settings: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        _absolute(settings)
+        run_job(settings, folder, overrides, sweep)
+    except OmegaConfBaseException as error:
+        raise ConfigError(f"The setting {error.full_key} is wrong: {str(error).splitlines()[0]}") from error
+
+
+def task(config: DictConfig) -> None:
+    """In a sweep, a failure is written into the job's folder and the other jobs go on."""
+    from misgiving.runs import FAILURE
+
+    keep_freed_memory()
+    hydra = HydraConfig.get()
+    folder, in_sweep = Path(hydra.runtime.output_dir), hydra.mode == RunMode.MULTIRUN
+    try:
+        _run(config, folder, list(hydra.overrides.task), Path(hydra.sweep.dir).name if in_sweep else None)
+        (folder / FAILURE).unlink(missing_ok=True)
+    except Exception as error:
+        expected = isinstance(error, MisgivingError | OSError)
+        if not (expected or in_sweep):
+            raise
+        cause = str(error) if expected else f"{type(error).__name__}: {error}"
+        say(f"error: {cause}")
+        if not in_sweep:
+            sys.exit(1)
+        (folder / FAILURE).write_text(f"{cause}\n\n{traceback.format_exc()}", "utf-8")

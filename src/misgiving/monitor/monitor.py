@@ -1,0 +1,229 @@
+"""The monitor: fitted detectors and thresholds around one classifier."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from misgiving.console import progress
+from misgiving.detectors import Novelty, Reference, Risk
+from misgiving.errors import BundleError, ConfigError, DataError
+from misgiving.monitor import bundle
+from misgiving.monitor.assessment import Assessment, class_array
+from misgiving.monitor.fitting import gather_reference, run_model
+from misgiving.monitor.guard import PixelGuard, RangeGuard
+from misgiving.monitor.loaders import batches, class_names
+from misgiving.monitor.sequential import DriftTest
+from misgiving.monitor.stream import Stream
+from misgiving.monitor.thresholds import Rates, Thresholds
+from misgiving.networks import Blueprint
+from misgiving.outputs import Outputs
+from misgiving.preprocessing import inputs_at_once
+from misgiving.probe import Probe
+from misgiving.tensors import fingerprint
+
+_NEIGHBOURS_NAMED = 3
+
+
+@dataclass(eq=False, repr=False)
+class Monitor:
+    """Says accept, flag or reject for each input. Make one with `fit`, `from_outputs` or `misgiving.load`."""
+
+    risk: Risk
+    novelty: Novelty
+    classes: list[str]
+    rates: Rates
+    thresholds: Thresholds
+    drift_test: DriftTest
+    probe: Probe | None
+    guard: PixelGuard | RangeGuard | None
+    blueprint: Blueprint | None = None
+    weights_fingerprint: str | None = None
+    bayesian: bool = False
+    _names: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._names = class_array(self.classes)
+
+    @classmethod
+    def fit(
+        cls,
+        model: nn.Module | None,
+        train_loader: Iterable[Any],
+        val_loader: Iterable[Any],
+        *,
+        layers: Sequence[str] | None = None,
+        classes: Sequence[str] | None = None,
+        references: int = 5000,
+        coreset: float | None = None,
+        **rates: Any,
+    ) -> "Monitor":
+        """Fit to a trained model, which is left as it is. `val_loader` holds clean data that it was not trained on.
+
+        `rates` are `flag_rate`, `reject_rate`, `drift_rate` and `window`.
+        """
+        wanted, probe = Rates(**rates), None if model is None else Probe(model, layers)
+        reference, guard = gather_reference(probe, train_loader, val_loader, references, coreset)
+        count, found = reference.val.logits.shape[1], class_names(train_loader)
+        if classes is None:
+            classes = found if found is not None and len(found) == count else [str(index) for index in range(count)]
+        if len(classes) != count:
+            raise ConfigError(f"There are {len(classes)} class names for the model's {count} classes.")
+        return cls.from_reference(reference, [str(name) for name in classes], wanted, guard)
+
+    @classmethod
+    def from_outputs(
+        cls, train: Outputs, train_labels: Any, val: Outputs, val_labels: Any = None, **options: Any
+    ) -> "Monitor":
+        """Fit to embeddings and logits that were computed elsewhere; see `Outputs.of`. Options are those of `fit`."""
+        return cls.fit(None, [(train, train_labels)], [(val, val_labels)], **options)
+
+    @classmethod
+    def from_reference(
+        cls,
+        reference: Reference,
+        classes: list[str],
+        rates: Rates,
+        guard: PixelGuard | RangeGuard | None,
+        blueprint: Blueprint | None = None,
+    ) -> "Monitor":
+        """With a `blueprint`, the bundle holds the network too."""
+        risk, novelty, probe, val = Risk().fit(reference), Novelty().fit(reference), reference.probe, reference.val
+        calibrated = _calibrated(risk.score(val).numpy(), novelty.score(val).numpy(), rates)
+        weights = None if probe is None else fingerprint(probe.model.state_dict())
+        return cls(
+            risk, novelty, classes, rates, *calibrated, probe, guard, blueprint, weights, val.variance is not None
+        )
+
+    def calibrate(self, loader: Any, **rates: Any) -> None:
+        """Set new thresholds from a site's own clean data, which needs no labels. `rates` are as for `fit`."""
+        wanted, results = replace(self.rates, **rates), []
+        one_batch = isinstance(loader, Outputs | torch.Tensor | np.ndarray)
+        for batch in progress(batches([loader] if one_batch else loader), "Calibrating"):
+            results.append(result := self.assess(batch.inputs))
+            for row in np.isnan(result.novelty).nonzero()[0]:
+                raise DataError(f"Cannot calibrate on input {batch.ids[row]}: {result.reason[row]}.")
+        risk, novelty = (np.concatenate([[], *(getattr(r, name) for r in results)]) for name in ("risk", "novelty"))
+        self.thresholds, self.drift_test = _calibrated(risk, novelty, wanted)
+        self.rates = wanted
+
+    def assess(self, batch: Any) -> Assessment:
+        """Judge a batch of inputs, or their `Outputs`. An input that cannot be used is rejected, with the reason."""
+        if not len(batch):
+            nothing = np.zeros(0)
+            verdict, variance = self.thresholds.verdicts(nothing, nothing), nothing if self.bayesian else None
+            return Assessment(self._names[:0], nothing, nothing, verdict, nothing.astype(object), variance)
+        inputs, problems = (batch, {}) if isinstance(batch, Outputs) or self.guard is None else self.guard.admit(batch)
+        if problems:
+            usable = torch.tensor([row not in problems for row in range(len(inputs))])
+            return self.assess(self._outputs(inputs[usable]) if usable.any() else []).with_rejected(problems)
+        outputs = self._outputs(inputs)
+        if not (finite := outputs.finite()).all():
+            broken = dict.fromkeys((~finite).nonzero()[:, 0].tolist(), "its logits or features hold NaN or infinity")
+            return self.assess(outputs[finite]).with_rejected(broken)
+        risk, novelty = self.risk.score(outputs).numpy(), self.novelty.score(outputs).numpy()
+        verdict = self.thresholds.verdicts(risk, novelty)
+        reason, variance = self._reasons(outputs, risk, novelty, verdict), outputs.variance
+        prediction = self._names[outputs.prediction.numpy()]
+        return Assessment(prediction, risk, novelty, verdict, reason, None if variance is None else variance.numpy())
+
+    def stream(self, resume: str | Path | None = None) -> Stream:
+        """A stream of inputs in time order: a new one, or the one that `Stream.save` wrote to `resume`."""
+        stream = Stream(self.assess, self.drift_test)
+        if resume is not None:
+            stream.restore(resume)
+        return stream
+
+    def save(self, folder: str | Path) -> None:
+        """Write a bundle. A user's own network is not in it, only the fingerprint of its weights."""
+        probe = self.probe
+        weights = {} if probe is None else probe.model.state_dict()
+        if probe is not None and fingerprint(weights) != self.weights_fingerprint:
+            raise BundleError("The model's weights have changed since the monitor was fitted. Fit it again.")
+        novelty, tensors = self.novelty.state()
+        facts = {
+            "classes": self.classes,
+            "blueprint": self.blueprint and asdict(self.blueprint),
+            "weights_fingerprint": self.weights_fingerprint,
+            "bayesian": self.bayesian,
+            "probabilities": probe is not None and probe.probabilities,
+            "inputs": self.guard and asdict(self.guard),
+            "rates": asdict(self.rates),
+            "thresholds": asdict(self.thresholds),
+            "risk": self.risk.state(),
+            "novelty": novelty,
+        }
+        drift = {f"drift.{name}": torch.from_numpy(getattr(self.drift_test, name)) for name in ("reference", "limits")}
+        bundle.write(
+            Path(folder), facts, {"monitor": tensors | drift} | ({"weights": weights} if self.blueprint else {})
+        )
+
+    def _outputs(self, inputs: Any) -> Outputs:
+        if not isinstance(inputs, Outputs) and self.probe is not None:
+            pieces = inputs.split(inputs_at_once(inputs.shape[1:]))
+            return Outputs.join([replace(self.probe(piece), inputs=None) for piece in pieces])
+        outputs = run_model(None, inputs)
+        if len(outputs.features) == len(self.novelty.widths) == 1:  # a single layer needs no name
+            outputs = replace(outputs, features=dict.fromkeys(self.novelty.widths, outputs.embedding))
+        widths = {name: values.shape[1] for name, values in outputs.features.items()}
+        if (widths, outputs.logits.shape[1]) != (self.novelty.widths, len(self.classes)):
+            raise DataError(
+                f"The monitor was fitted on features {self.novelty.widths} and {len(self.classes)} classes, "
+                f"not {widths} and {outputs.logits.shape[1]}."
+            )
+        return outputs
+
+    def _reasons(self, outputs: Outputs, risk: np.ndarray, novelty: np.ndarray, verdict: np.ndarray) -> np.ndarray:
+        reasons, rows = np.full(len(verdict), "", object), (verdict != "accept").nonzero()[0]
+        nearest = self.novelty.nearest(outputs[torch.from_numpy(rows)], _NEIGHBOURS_NAMED) if len(rows) else []
+        for row, neighbours in zip(rows, nearest, strict=True):
+            if verdict[row] == "reject":
+                signal, value, limit = "unlike the training data: novelty", novelty[row], self.thresholds.novelty
+            else:
+                signal, value, limit = "likely error: risk", risk[row], self.thresholds.risk
+            times = f"{value / limit:,.2f} times" if limit > 0 else "above"
+            examples = ", ".join(f"{name} (class {self.classes[label]})" for name, label in neighbours)
+            reasons[row] = (
+                f"{signal} {value:.3g} is {times} its threshold {limit:.3g}; nearest training examples: {examples}"
+            )
+        return reasons
+
+
+def _calibrated(risk: np.ndarray, novelty: np.ndarray, rates: Rates) -> tuple[Thresholds, DriftTest]:
+    return Thresholds.calibrate(risk, novelty, rates), DriftTest.calibrate(novelty, rates.window, rates.drift_rate)
+
+
+def load(folder: str | Path, model: nn.Module | None = None) -> Monitor:
+    """Open a bundle. One that was fitted to a user's own network needs that `model`, with the same weights."""
+    facts, parts = bundle.read(Path(folder).expanduser())
+    blueprint = facts["blueprint"] and Blueprint(**facts["blueprint"])
+    guard = facts["inputs"] and (PixelGuard if blueprint else RangeGuard)(**facts["inputs"])
+    if model is None and blueprint:
+        with torch.random.fork_rng([]), torch.inference_mode(False):
+            model = blueprint.build().eval()
+            model.load_state_dict(parts["weights"])
+    elif model is None and facts["weights_fingerprint"]:
+        raise BundleError(
+            f"{folder} was fitted to your own network, and needs it: load(..., model=network) in Python, "
+            "or --model package.module:function on the command line."
+        )
+    elif model is not None and fingerprint(model.state_dict()) != facts["weights_fingerprint"]:
+        raise BundleError(f"{folder} was not fitted to this model: the fingerprint of the weights differs.")
+    tensors = parts["monitor"]
+    return Monitor(
+        Risk.restore(facts["risk"]),
+        Novelty.restore(facts["novelty"], tensors),
+        facts["classes"],
+        Rates(**facts["rates"]),
+        Thresholds(**facts["thresholds"]),
+        DriftTest(tensors["drift.reference"].numpy(), tensors["drift.limits"].numpy()),
+        None if model is None else Probe(model, facts["novelty"]["layers"], facts["probabilities"]),
+        guard,
+        blueprint,
+        facts["weights_fingerprint"],
+        facts["bayesian"],
+    )

@@ -1,0 +1,62 @@
+"""Assessments of inputs in time order."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from misgiving.errors import BundleError
+from misgiving.files import atomic
+from misgiving.monitor.assessment import Assessment
+from misgiving.monitor.sequential import DriftState, DriftTest
+
+FORMAT = 1
+
+
+class Stream:
+    """Made by `Monitor.stream()`. Any batching of the same inputs gives the same answers."""
+
+    def __init__(self, assess: Callable[[Any], Assessment], test: DriftTest) -> None:
+        self._assess, self._state = assess, DriftState(test)
+        self._calibration = hashlib.sha256(test.reference.tobytes() + test.limits.tobytes()).hexdigest()
+
+    def update(self, batch: Any) -> Assessment:
+        return self.follow(self._assess(batch))
+
+    def follow(self, result: Assessment) -> Assessment:
+        """Add drift to an assessment of the next inputs. While the alarm is on, none of them is accepted."""
+        mistrust, drift = self._state.update(result.novelty)
+        reason, limits = result.reason.copy(), self._state.test.limits
+        for row in drift.nonzero()[0]:
+            cause = (
+                f"drift: mistrust over the last {len(limits)} inputs is {mistrust[row]:.2f}, threshold {limits[-1]:.2f}"
+            )
+            reason[row] = f"{reason[row]}; {cause}" if reason[row] else cause
+        verdict = np.where(drift & (result.verdict == "accept"), "flag", result.verdict)
+        return replace(result, verdict=verdict, reason=reason, drift=drift, mistrust=mistrust)
+
+    def save(self, path: str | Path) -> None:
+        """Write the state, for `Monitor.stream(resume=path)`."""
+        state = {"format": FORMAT, "calibration": self._calibration, "recent": self._state.recent.tolist()}
+        with atomic(Path(path)) as file:
+            file.write_text(json.dumps(state))
+
+    def restore(self, path: str | Path) -> None:
+        try:
+            state = json.loads(Path(path).read_bytes())
+            version, calibration, recent = (
+                int(state["format"]),
+                state["calibration"],
+                np.array(state["recent"], np.int64),
+            )
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise BundleError(f"{path} is not a saved stream: {error}") from error
+        if version > FORMAT:
+            raise BundleError(f"{path} has format {version}, but this misgiving reads up to {FORMAT}. Upgrade it.")
+        if calibration != self._calibration:
+            raise BundleError(f"{path} was saved by another monitor, or before this one was calibrated again.")
+        self._state.recent = recent

@@ -1,0 +1,1 @@
+"""Tables, figures, HTML and W&B, from run folders alone."""

@@ -1,0 +1,71 @@
+"""What all figures share."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart. Lines also differ in dashes or markers.
+BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, BLACK = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#CC79A7",
+    "#56B4E9",
+    "#000000",
+)
+LINES = [
+    {"color": colour, "linestyle": dashes}
+    for colour, dashes in zip(
+        (BLUE, ORANGE, GREEN, PURPLE, BLACK, VERMILION), ("-", "--", "-.", "-", ":", "--"), strict=True
+    )
+]
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    title: str
+    caption: str
+    figure: Figure
+
+    def save(self, folder: Path) -> Path:
+        """Write a PNG and a PDF; returns the PNG."""
+        png = folder / f"{self.name}.png"
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            self.figure.savefig(png, dpi=110)
+            self.figure.set_layout_engine("none")  # laying out is half the work, and is done
+            self.figure.savefig(png.with_suffix(".pdf"))
+        return png
+
+
+def literal(text: str) -> str:
+    """A name that matplotlib will not read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def panels(titles: list[str], columns: int = 4, width: float = 3.2, height: float = 2.9) -> tuple[Figure, list[Axes]]:
+    columns = min(columns, len(titles))
+    rows = -(-len(titles) // columns)
+    figure = Figure((max(4.5, width * columns), height * rows), layout="constrained")
+    axes = [figure.add_subplot(rows, columns, index + 1) for index in range(len(titles))]
+    for panel, title in zip(axes, titles, strict=True):
+        panel.set_title(literal(title), fontsize=10, wrap=True)
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.tick_params(labelsize=8)
+    return figure, axes
+
+
+def logarithmic(panel: Axes) -> None:
+    """A logarithmic y axis with plain labels, and without the minor ticks that make matplotlib slow."""
+    if panel.dataLim.y1 > 0:
+        panel.set_yscale("log")
+        low, high = panel.get_ylim()
+        panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,), numticks=8))
+        panel.yaxis.set_major_formatter("{x:g}")
+        panel.minorticks_off()

@@ -1,0 +1,106 @@
+"""The paper's three kinds of figure. They read metrics, so they serve one run and a comparison alike."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from misgiving.report.canvas import BLACK, BLUE, GREEN, ORANGE, VERMILION, Plot, literal, logarithmic, panels
+from misgiving.report.study import Study, Variant
+
+_MEANS = (
+    ("mean", "all", BLACK, "o"),
+    ("mean_correct", "correct", BLUE, "s"),
+    ("mean_wrong", "misclassified", VERMILION, "^"),
+)
+
+
+def _draw_snr(panel: Axes, variant: Variant, shift: str) -> None:
+    score, levels = variant.own_score, [facts for facts in variant.sets("perturbed") if facts["shift"] == shift]
+    snr = [variant.mean(facts["name"], "model", "snr") for facts in levels]
+    for metric, label, colour, marker in _MEANS:
+        means = [variant.mean(facts["name"], score, metric) for facts in levels]
+        panel.plot(snr, means, color=colour, marker=marker, markersize=4, label=label)
+    panel.axhline(
+        variant.mean("test", score, "threshold_statistical"), color=GREEN, ls="--", label="statistical threshold"
+    )
+    rises = variant.values(shift, score, "statistical_level")
+    for facts, place in zip(levels, snr, strict=True):
+        if facts["level"] in rises:
+            mean = variant.mean(facts["name"], score, "mean")
+            panel.plot(
+                place, mean, "*", color=ORANGE, markersize=14, markeredgecolor=BLACK, label="first significant level"
+            )
+    panel.set(xlabel="SNR (dB)", ylabel=f"mean {score}")
+    panel.invert_xaxis()
+    logarithmic(panel)
+
+
+def against_snr(study: Study) -> Iterator[Plot]:
+    cases = [(v, shift) for v in study.variants for shift in dict.fromkeys(s["shift"] for s in v.sets("perturbed"))]
+    if cases:
+        shifts = len({shift for _, shift in cases})
+        figure, axes = panels(
+            [f"{variant.label}: {shift}" for variant, shift in cases], shifts if 1 < shifts < 5 else 4
+        )
+        for panel, (variant, shift) in zip(axes, cases, strict=True):
+            _draw_snr(panel, variant, shift)
+        entries = {
+            label: line for panel in axes for line, label in zip(*panel.get_legend_handles_labels(), strict=True)
+        }
+        figure.legend(
+            entries.values(), entries, loc="outside lower center", ncols=5 if len(cases) > 2 else 2, frameon=False
+        )
+        caption = "The perturbation grows from left to right. A curve without a star has no significant level."
+        yield Plot("snr", "Mean score against signal-to-noise ratio", caption, figure)
+
+
+def by_corruption(study: Study) -> Iterator[Plot]:
+    for name, variants in study.having("corrupted").items():
+        if variants := [variant for variant in variants if variant.groups(name, "corruption")]:
+            figure, axes = panels([variant.label for variant in variants], 2, 6.4, 3.4)
+            for panel, variant in zip(axes, variants, strict=True):
+                groups, score = variant.groups(name, "corruption"), variant.own_score
+                places = np.arange(len(groups))
+                for offset, (metric, label, colour, _) in zip((-0.2, 0.2), _MEANS[1:], strict=True):
+                    means = [variant.mean(group, score, metric) for group in groups.values()]
+                    panel.bar(places + offset, means, 0.4, color=colour, label=label)
+                panel.axhline(
+                    variant.mean("test", score, "threshold_static"), color=BLACK, ls="--", label="static threshold"
+                )
+                panel.set_xticks(places, [literal(group) for group in groups], rotation=40, ha="right")
+                panel.set_ylabel(f"mean {score}")
+                logarithmic(panel)
+            figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+            caption = "A missing bar means that the corruption caused no error."
+            yield Plot(f"corruptions_{name}", f"Mean score for each corruption of {name}", caption, figure)
+
+
+def counts(study: Study) -> Iterator[Plot]:
+    if sets := study.having("novel", "corrupted"):
+        height = 1.5 + 0.55 * max(map(len, sets.values()))
+        figure, axes = panels(list(sets), 2, 6.4, height)
+        for panel, (name, variants) in zip(axes, sets.items(), strict=True):
+            cases = [(variant, kind) for variant in variants for kind in ("static", "statistical")]
+            places = np.arange(len(cases))
+            for offset, metric, label, colour in (
+                (-0.2, "tp", "true positives", BLUE),
+                (0.2, "fp", "false positives", ORANGE),
+            ):
+                found = [variant.mean(name, variant.own_score, f"{metric}_{kind}") for variant, kind in cases]
+                panel.bar_label(
+                    panel.barh(places + offset, found, 0.4, color=colour, label=label),
+                    fmt="{:,.0f}",
+                    fontsize=7,
+                    padding=2,
+                )
+            panel.set_yticks(places, [literal(f"{variant.label}, {kind}") for variant, kind in cases])
+            panel.set(xlabel="inputs above the threshold")
+            panel.margins(x=0.12)
+            panel.invert_yaxis()
+        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+        caption = (
+            "The score is the variance, or msp if the model has none. On a corrupted set, true positives are errors and "
+            "false positives correct answers; on a novel set they are novel and clean inputs."
+        )
+        yield Plot("counts", "True and false positives at the two thresholds", caption, figure)

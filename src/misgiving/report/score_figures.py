@@ -1,0 +1,129 @@
+"""Figures that read one run's score table."""
+
+from collections.abc import Iterator
+from itertools import cycle
+
+import numpy as np
+import pandas as pd
+
+from misgiving.evaluation.calibration import reliability
+from misgiving.evaluation.ranking import Ranking
+from misgiving.evaluation.thresholds import wrong
+from misgiving.report.canvas import BLACK, BLUE, LINES, ORANGE, VERMILION, Plot, literal, panels
+from misgiving.report.study import Variant
+from misgiving.runs import STREAMS
+
+_SHOWN = ("variance", "msp", "risk", "novelty", "knn", "mahalanobis")
+_LEAST_IN_BIN = 10
+
+
+def _tables(variant: Variant, *kinds: str) -> dict[str, pd.DataFrame]:
+    scores = variant.runs[0].scores
+    return {name: scores[scores["set"] == name] for name in variant.names(*kinds)}
+
+
+def _lines(variant: Variant, detectors: tuple[str, ...] = _SHOWN) -> Iterator[tuple[str, dict[str, str]]]:
+    return ((name, style) for name, style in zip(detectors, LINES, strict=False) if name in variant.detectors)
+
+
+def roc(variant: Variant) -> Iterator[Plot]:
+    tasks = {
+        f"errors on {name}": (table, wrong(table)) for name, table in _tables(variant, "clean", "corrupted").items()
+    }
+    for name, table in _tables(variant, "novel").items():
+        both = pd.concat([_tables(variant, "clean")["test"], table])
+        tasks[f"novel: {name}"] = both, (both["set"] == name).to_numpy(bool)
+    if tasks := {title: task for title, task in tasks.items() if 0 < task[1].sum() < len(task[1])}:
+        figure, axes = panels(list(tasks), 3, 4.2, 3.6)
+        for panel, (table, positive) in zip(axes, tasks.values(), strict=True):
+            for detector, style in _lines(variant):
+                ranking = Ranking.of(table[detector].to_numpy(), positive)
+                panel.plot(*ranking.roc(), label=f"{detector} {ranking.auroc()[0]:.3f}", **style)
+            panel.set(xlabel="false positive rate", ylabel="true positive rate")
+            panel.legend(loc="lower right", fontsize=8, frameon=False)
+        yield Plot("roc", "ROC curves", "Errors and novel inputs are positive. The legend gives each area.", figure)
+
+
+def histograms(variant: Variant) -> Iterator[Plot]:
+    clean = _tables(variant, "clean")["test"]
+    groups = {"clean, correct": clean[~wrong(clean)]}
+    groups |= {
+        f"{n}, misclassified": t[wrong(t)]
+        for n, t in (_tables(variant, "corrupted") or _tables(variant, "clean")).items()
+    }
+    groups |= {f"{name}, novel": table for name, table in _tables(variant, "novel").items()}
+    detectors = [variant.own_score, "risk", "novelty"]
+    figure, axes = panels(detectors, 3, 4.2, 3.3)
+    for panel, detector in zip(axes, detectors, strict=True):
+        logs = {name: np.log10(np.maximum(t[detector].to_numpy(), 1e-300)) for name, t in groups.items() if len(t)}
+        pooled = np.concatenate(list(logs.values()))
+        edges = np.linspace(np.quantile(pooled, 0.005), pooled.max() + 1e-6, 51)
+        for (name, values), style in zip(logs.items(), cycle(LINES)):
+            shares = np.histogram(values.clip(edges[0]), edges)[0] / len(values)
+            panel.stairs(shares, edges, label=literal(name), linewidth=1.5, **style)
+        kind = "shipped" if detector in ("risk", "novelty") else "static"
+        if (threshold := variant.mean("test", detector, f"threshold_{kind}")) > 0:
+            panel.axvline(np.log10(threshold), color=BLACK, linestyle=":", label="threshold")
+        panel.set(xlabel=f"log₁₀ {detector}", ylabel="share of the group")
+    figure.legend(*axes[-1].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    yield Plot(
+        "histograms",
+        "Score histograms",
+        "The threshold is the shipped one for risk and novelty, else the static one.",
+        figure,
+    )
+
+
+def risk_coverage(variant: Variant) -> Iterator[Plot]:
+    tables = _tables(variant, "clean", "corrupted")
+    figure, axes = panels(list(tables), 3, 4.8, 3.2)
+    for panel, table in zip(axes, tables.values(), strict=True):
+        for detector, style in _lines(variant):
+            coverage, risk = Ranking.of(table[detector].to_numpy(), wrong(table)).risk_coverage()
+            shown = coverage >= 0.02  # the first few samples are noise
+            panel.plot(100 * coverage[shown], 100 * risk[shown], label=detector, **style)
+        panel.set(xlabel="coverage (% of inputs kept)", ylabel="errors among them (%)")
+    axes[0].legend(fontsize=8, frameon=False)
+    yield Plot("risk_coverage", "Risk and coverage", "The most trusted inputs are kept first. Lower is better.", figure)
+
+
+def reliability_diagram(variant: Variant) -> Iterator[Plot]:
+    tables = _tables(variant, "clean", "corrupted")
+    figure, axes = panels(list(tables), 3, 4.8, 3.2)
+    for panel, table in zip(axes, tables.values(), strict=True):
+        panel.plot([0, 1], [0, 1], color="grey", linewidth=0.8)
+        for detector, style in _lines(variant, ("msp", "temperature", "risk")):
+            stated, observed, counts = reliability(1 - table[detector].to_numpy(), ~wrong(table))
+            shown = counts >= _LEAST_IN_BIN
+            panel.plot(stated[shown], observed[shown], marker="o", markersize=3, label=detector, **style)
+        panel.set(xlabel="stated probability of being right", ylabel="observed accuracy")
+    axes[0].legend(fontsize=8, frameon=False)
+    caption = f"Points below the diagonal are overconfident. Bins of fewer than {_LEAST_IN_BIN} inputs are left out."
+    yield Plot("reliability", "Reliability", caption, figure)
+
+
+def streams(variant: Variant) -> Iterator[Plot]:
+    arrays = variant.runs[0].arrays(STREAMS)
+    for name in (name for name in variant.names("novel") if f"{name}/novelty/errors" in arrays):
+        mistrust, shifted, limit = (arrays[f"{name}/novelty/{key}"] for key in ("mistrust", "shifted", "limit"))
+        figure, (course, errors) = panels(["one stream, judged by novelty", "errors of all streams"], 2, 6.4, 3.2)
+        steps = np.arange(len(mistrust))
+        course.fill_between(steps, 0, shifted, color=ORANGE, alpha=0.3, step="mid", linewidth=0, label="novel inputs")
+        course.plot(steps, mistrust, color=BLUE, linewidth=0.4, label="mistrust")
+        course.axhline(float(limit), color=VERMILION, linestyle="--", label="alarm threshold")
+        course.set(xlabel="step", ylabel="mistrust", ylim=(0, 1.02))
+        course.legend(fontsize=8, loc="lower right", ncols=3)
+        edges = np.geomspace(0.01, 100, 41)
+        for detector, style in _lines(variant, ("variance", "msp", "mahalanobis", "novelty")):
+            percent = (100 * arrays[f"{name}/{detector}/errors"]).clip(edges[0])
+            errors.stairs(np.histogram(percent, edges)[0], edges, label=detector, linewidth=1.5, **style)
+        errors.set(xlabel="wrong decisions in a stream (%)", ylabel="streams", xscale="log")
+        errors.xaxis.set_major_formatter("{x:g}")
+        errors.minorticks_off()
+        errors.legend(fontsize=8, frameon=False)
+        yield Plot(
+            f"streams_{name}",
+            f"Drift alarms for {name}",
+            "The alarm is on while mistrust is above its threshold.",
+            figure,
+        )

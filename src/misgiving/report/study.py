@@ -1,0 +1,142 @@
+"""Several runs as one table of metrics, grouped into variants that differ in more than their seed and shifts."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from misgiving.runs import Run
+
+_SETTINGS = ("model", "net", "recipe", "monitor", "statistical", "streams")
+_UNSHOWN = ("seed", "model", "shift", "detector", "logger", "sweep", "store", "evaluate", "data.root", "data.download")
+_UNSHOWN_GROUPS = ("hydra", "logger.", "trainer.enable_progress_bar", "trainer.accelerator")
+
+
+def _shown_overrides(run: Run) -> list[str]:
+    overrides = [override.lstrip("+") for override in run.facts["overrides"]]
+    return [o for o in overrides if o.split("=")[0] not in _UNSHOWN and not o.startswith(_UNSHOWN_GROUPS)]
+
+
+def _identity(run: Run) -> str:
+    options = sorted(
+        o for o in _shown_overrides(run) if o.startswith(("shift.", "detector.", "trainer.", "warm_start"))
+    )
+    return json.dumps(
+        [[run.config[name] for name in _SETTINGS], run.facts["train"]["fingerprint"], options], sort_keys=True
+    )
+
+
+@dataclass(eq=False)
+class Variant:
+    label: str
+    runs: list[Run]
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """One row for each seed, set, detector and metric. Jobs that share a model repeat the clean test set."""
+        table = pd.concat([run.metrics.assign(seed=run.config["seed"]) for run in self.runs])
+        return table.drop_duplicates(["seed", "set", "detector", "metric"], keep="last")
+
+    @cached_property
+    def _entries(self) -> dict[tuple[str, str, str], list[tuple[float, str]]]:
+        entries: dict[tuple[str, str, str], list[tuple[float, str]]] = {}
+        for name, detector, metric, value, note in zip(
+            *(self.metrics[c].tolist() for c in self.metrics.columns[:5]), strict=True
+        ):
+            entries.setdefault((name, detector, metric), []).append((value, note))
+        return entries
+
+    def values(self, name: str, detector: str, metric: str) -> list[float]:
+        """The defined values, one for each seed."""
+        return [value for value, note in self._entries.get((name, detector, metric), []) if not note]
+
+    def mean(self, name: str, detector: str, metric: str) -> float:
+        values = self.values(name, detector, metric)
+        return float(np.mean(values)) if values else np.nan
+
+    def text(self, name: str, detector: str, metric: str, style: str = ".3f", interval: bool = False) -> str:
+        """Mean ± sd over seeds; for one seed the value, with its 95% `interval` if asked; or why it is undefined."""
+        entries, values = self._entries.get((name, detector, metric)), self.values(name, detector, metric)
+        if not values:
+            return f"undefined: {entries[0][1]}" if entries else "–"
+        text = format(np.mean(values), style)
+        if len(values) > 1:
+            text += f" ± {np.std(values, ddof=1):{style}}"
+        elif interval:
+            low, high = (self.mean(name, detector, f"{metric}_{end}") for end in ("low", "high"))
+            text += f" [{low:{style}}, {high:{style}}]"
+        return text + ("" if entries and len(values) == len(entries) else f" ({len(values)} of the seeds)")
+
+    @cached_property
+    def seeds(self) -> list[int]:
+        return sorted({run.config["seed"] for run in self.runs})
+
+    @cached_property
+    def detectors(self) -> list[str]:
+        return list(dict.fromkeys(name for run in self.runs for name in run.facts["detectors"]))
+
+    @property
+    def own_score(self) -> str:
+        """What the paper's tables and figures show for this model."""
+        return "variance" if "variance" in self.detectors else "msp"
+
+    def sets(self, *kinds: str) -> list[dict[str, Any]]:
+        return list({s["name"]: s for run in self.runs for s in run.facts["sets"] if s["kind"] in kinds}.values())
+
+    def names(self, *kinds: str) -> list[str]:
+        return [facts["name"] for facts in self.sets(*kinds)]
+
+    def groups(self, name: str, column: str) -> dict[str, str]:
+        """For each value of a further column of a set, the name of its rows in the metrics."""
+        prefix = f"{name}/{column}="
+        found = [
+            group
+            for group in self.metrics["set"].unique()
+            if group.startswith(prefix) and "/severity=" not in group[len(prefix) :]
+        ]
+        return {group.removeprefix(prefix): group for group in found}
+
+
+@dataclass(eq=False)
+class Study:
+    runs: list[Run]
+
+    @cached_property
+    def variants(self) -> list[Variant]:
+        groups: dict[str, list[Run]] = {}
+        for run in self.runs:
+            groups.setdefault(_identity(run), []).append(run)
+        common = set.intersection(*(set(_shown_overrides(run)) for run in self.runs))
+        variants, used = [], Counter[str]()
+        for runs in groups.values():
+            label = " ".join(
+                [runs[0].config["model"]["name"], *(o for o in _shown_overrides(runs[0]) if o not in common)]
+            )
+            used[label] += 1
+            variants.append(Variant(label if used[label] == 1 else f"{label} ({used[label]})", runs))
+        return variants
+
+    @property
+    def title(self) -> str:
+        models, data = (
+            ", ".join(dict.fromkeys(run.config[part]["name"] for run in self.runs)) for part in ("model", "data")
+        )
+        return f"{models} on {data}"
+
+    def having(self, *kinds: str) -> dict[str, list[Variant]]:
+        """The variants that were evaluated on each set of these kinds."""
+        found: dict[str, list[Variant]] = {}
+        for variant in self.variants:
+            for name in variant.names(*kinds):
+                found.setdefault(name, []).append(variant)
+        return found
+
+    def summary(self) -> pd.DataFrame:
+        """Mean, sd and number of seeds for every metric."""
+        table = pd.concat([variant.metrics.assign(variant=variant.label) for variant in self.variants])
+        grouped = table.groupby(["variant", "set", "detector", "metric"], sort=False)["value"]
+        return grouped.agg(mean="mean", sd="std", seeds="count").reset_index()

@@ -1,0 +1,218 @@
+"""The report's tables, as text that HTML, the console and W&B all show."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from misgiving.report.study import Study, Variant
+
+PERCENT, SCORE, COUNT = ".1%", ".3g", ",.0f"
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `labels` columns hold names, the others numbers."""
+
+    title: str
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    labels: int = 1
+
+
+def _joined(variant: Variant, name: str, detector: str, metrics: tuple[str, ...], style: str) -> str:
+    texts = [variant.text(name, detector, metric, style) for metric in metrics]
+    return texts[0] if len(set(texts)) == 1 and not texts[0][0].isdigit() else " / ".join(texts)
+
+
+def _with_msp(variants: list[Variant]) -> Iterator[tuple[Variant, str]]:
+    return ((variant, detector) for variant in variants for detector in dict.fromkeys([variant.own_score, "msp"]))
+
+
+def paper_thresholds(study: Study) -> Iterator[Table]:
+    novel = list(study.having("novel"))
+    header = ["Model", "Score", "Static", "Statistical", "at σ", "p-value", "Effect size"]
+    for name in novel:
+        header += [f"Mean on {name}", "TP / FP, static", "TP / FP, statistical"]
+    rows = []
+    for variant, detector in _with_msp(study.variants):
+        metrics = (
+            "threshold_static",
+            "threshold_statistical",
+            "statistical_level",
+            "statistical_p",
+            "statistical_effect",
+        )
+        row = [variant.label, detector, *(variant.text("test", detector, metric, SCORE) for metric in metrics)]
+        for name in novel:
+            row.append(variant.text(name, detector, "mean", SCORE))
+            row += [
+                _joined(variant, name, detector, (f"tp_{kind}", f"fp_{kind}"), COUNT)
+                for kind in ("static", "statistical")
+            ]
+        rows.append(row)
+    caption = (
+        "Static: the mean score of correct clean samples. Statistical: the mean score at the first level of Gaussian "
+        "noise that raises it significantly (Wilcoxon). TP are novel inputs above a threshold, FP clean ones."
+    )
+    yield Table("Thresholds and semantic shift", caption, header, rows, 2)
+
+
+def paper_rates(study: Study) -> Iterator[Table]:
+    header = [
+        "Model",
+        "Score",
+        "Clean accuracy",
+        "Accuracy",
+        "TMR / FMR, static",
+        "TMR / FMR, statistical",
+        "Failure AUROC",
+    ]
+    caption = "TMR is the share of errors above the threshold, FMR that of correct answers. All corruptions are pooled."
+    for name, variants in (study.having("corrupted") or study.having("clean")).items():
+        rows = [
+            [variant.label, detector]
+            + [variant.text(source, "model", "accuracy", ".2%") for source in ("test", name)]
+            + [
+                _joined(variant, name, detector, (f"tmr_{kind}", f"fmr_{kind}"), PERCENT)
+                for kind in ("static", "statistical")
+            ]
+            + [variant.text(name, detector, "failure_auroc", interval=True)]
+            for variant, detector in _with_msp(variants)
+        ]
+        yield Table(f"Errors caught on {name}", caption, header, rows, 2)
+
+
+def _by_detector(
+    title: str, caption: str, name: str, variants: list[Variant], metrics: dict[str, str], style: str
+) -> Table:
+    """A row for each detector. One variant gets a column for each metric; several get one column each."""
+    first = next(iter(metrics))
+    detectors = list(dict.fromkeys(d for variant in variants for d in variant.detectors))
+    if len(variants) == 1:
+        rows = [
+            [d, *(variants[0].text(name, d, m, style, m == first and "auroc" in m) for m in metrics)] for d in detectors
+        ]
+        return Table(title, caption, ["Detector", *metrics.values()], rows)
+    shown = tuple(metrics)[:3]
+    rows = [[d, *(_joined(variant, name, d, shown, style) for variant in variants)] for d in detectors]
+    caption = f"{' / '.join(metrics[metric] for metric in shown)}. {caption}"
+    return Table(title, caption, ["Detector", *(variant.label for variant in variants)], rows)
+
+
+def error_detection(study: Study) -> Iterator[Table]:
+    metrics = {"failure_auroc": "AUROC", "failure_aupr": "AUPR", "aurc": "AURC", "failure_fpr95": "FPR95"}
+    caption = "Errors are the positive class. AURC is the mean error rate over all coverages: lower is better."
+    for name, variants in study.having("clean", "corrupted").items():
+        yield _by_detector(f"Detecting errors on {name}", caption, name, variants, metrics, ".3f")
+
+
+def novelty_detection(study: Study) -> Iterator[Table]:
+    metrics = {"auroc": "AUROC", "aupr": "AUPR", "fpr80": "FPR80", "fpr95": "FPR95"}
+    caption = (
+        "Novel inputs are the positive class. FPR80 is the share of clean inputs flagged when 80% of novel ones are."
+    )
+    for name, variants in study.having("novel").items():
+        yield _by_detector(
+            f"Detecting novel inputs: {name} against the test set", caption, name, variants, metrics, ".4f"
+        )
+
+
+def streams(study: Study) -> Iterator[Table]:
+    metrics = {
+        "stream_error_p95": "Error that 95% of streams stay under",
+        "streams_under_1_percent": "Streams under 1% error",
+        "stream_false_alarms": "Clean steps in alarm",
+        "streams_under_10_percent": "Streams under 10% error",
+        "stream_shifts_missed": "Shifts missed",
+    }
+    for name, variants in study.having("novel").items():
+        if variants := [variant for variant in variants if variant.values(name, "novelty", "stream_error_p95")]:
+            delays = ", ".join(f"{v.text(name, 'novelty', 'stream_delay', '.1f')} ({v.label})" for v in variants)
+            caption = f"A stream's error is its share of wrong drift decisions. Novel inputs that pass before novelty raises the alarm, on average: {delays}."
+            yield _by_detector(
+                f"Streams that switch between the test set and {name}", caption, name, variants, metrics, ".2%"
+            )
+
+
+def calibration(study: Study) -> Iterator[Table]:
+    rows = [
+        [
+            variant.label,
+            name,
+            detector,
+            *(variant.text(name, detector, metric, ".4f") for metric in ("ece", "nll", "brier")),
+        ]
+        for variant in study.variants
+        for name in variant.names("clean", "corrupted")
+        for detector in ("msp", "temperature", "risk")
+        if detector in variant.detectors
+    ]
+    caption = "msp is the model's own softmax, temperature the same after scaling, risk the monitor's estimate. Lower is better."
+    yield Table("Calibration", caption, ["Model", "Set", "Score", "ECE", "NLL", "Brier"], rows, 3)
+
+
+def perturbations(study: Study) -> Iterator[Table]:
+    sets = study.having("perturbed")
+    if len(study.variants) == 1:
+        (variant,) = study.variants
+        scores = list(dict.fromkeys([variant.own_score, "msp", "novelty"]))
+        header = [
+            "SNR, dB",
+            "Accuracy",
+            *(f"Failure AUROC, {detector}" for detector in scores),
+            "Not accepted: errors / correct",
+        ]
+        rows = [
+            [name, variant.text(name, "model", "snr", ".1f"), variant.text(name, "model", "accuracy", PERCENT)]
+            + [variant.text(name, detector, "failure_auroc").split(":")[0] for detector in scores]
+            + [
+                " / ".join(
+                    variant.text(name, "monitor", f"{rate}_shipped", PERCENT).split(":")[0] for rate in ("tmr", "fmr")
+                )
+            ]
+            for name in sets
+        ]
+        caption = "A metric is undefined where all answers are right, or all are wrong."
+    else:
+        header, caption = [variant.label for variant in study.variants], "Accuracy."
+        rows = [[name, *(v.text(name, "model", "accuracy", PERCENT) for v in study.variants)] for name in sets]
+    if rows:
+        yield Table("Noise and attacks", caption, ["Set", *header], rows)
+
+
+def groups(study: Study) -> Iterator[Table]:
+    header = ["Model", "Group", "Images", "Accuracy", "Failure AUROC, own score", "Failure AUROC, msp", "Accepted"]
+    for name, variants in study.having("clean", "corrupted").items():
+        columns = dict.fromkeys(
+            c for v in variants for s in v.sets("clean", "corrupted") if s["name"] == name for c in s["columns"]
+        )
+        for column in columns:
+            rows = [
+                [v.label, value, v.text(group, "model", "count", COUNT), v.text(group, "model", "accuracy", PERCENT)]
+                + [v.text(group, detector, "failure_auroc") for detector in (v.own_score, "msp")]
+                + [v.text(group, "monitor", "accepted", PERCENT)]
+                for v in variants
+                for value, group in v.groups(name, column).items()
+            ]
+            if rows:
+                yield Table(
+                    f"{name} by {column}",
+                    "The own score is the variance, or msp if the model has none.",
+                    header,
+                    rows,
+                    2,
+                )
+
+
+def sources(study: Study) -> Iterator[Table]:
+    rows = {}
+    for run in study.runs:
+        for facts in ({"name": "train", "shift": None, **run.facts["train"]}, *run.facts["sets"]):
+            name = facts["shift"] or facts["name"]
+            rows[name, facts["fingerprint"]] = [name, facts["origin"], facts["fingerprint"], f"{facts['count']:,}"]
+    caption = "Every figure in this report was measured on these images. A copy or a subset is not the official set."
+    yield Table("Data", caption, ["Set", "Source", "Fingerprint", "Images"], list(rows.values()), 3)
+
+
+Maker = Callable[[Study], Iterator[Table]]
+HEADLINE: tuple[Maker, ...] = (paper_thresholds, paper_rates, error_detection, novelty_detection)

@@ -1,0 +1,78 @@
+"""A shift turns the splits into sets to evaluate on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from misgiving.data.examples import Examples, network_inputs
+from misgiving.data.labels import class_numbers
+from misgiving.data.library import Library
+from misgiving.data.splits import Splits
+from misgiving.errors import ConfigError
+from misgiving.preprocessing import inputs_at_once
+
+Kind = Literal["clean", "perturbed", "corrupted", "novel", "calibration"]
+Perturbation = Callable[[nn.Module, "Batch"], Tensor]
+
+
+@dataclass(frozen=True, eq=False)
+class EvaluationSet:
+    """A perturbed set is one `level` of its `shift`; its column `row` gives each image's place in the clean set."""
+
+    name: str
+    kind: Kind
+    examples: Examples
+    shift: str | None = None
+    level: float | None = None
+    perturb: Perturbation | None = None
+
+    def batches(self, classes: list[str]) -> Iterator["Batch"]:
+        labels = None if self.kind == "novel" else torch.from_numpy(class_numbers(self.examples.labels, classes))
+        size = inputs_at_once(self.examples.images.shape[1:])
+        for start in range(0, len(self.examples), size):
+            rows = slice(start, start + size)
+            yield Batch(
+                self, start, network_inputs(self.examples.images[rows]), None if labels is None else labels[rows]
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Rows of `source` from `start` on, before any perturbation."""
+
+    source: EvaluationSet
+    start: int
+    x: Tensor
+    y: Tensor | None
+
+    def to(self, device: torch.device, **options: bool) -> "Batch":
+        return replace(self, x=self.x.to(device))
+
+    def inputs_for(self, classifier: nn.Module) -> Tensor:
+        return self.x if self.source.perturb is None else self.source.perturb(classifier, self)
+
+
+class Shift(ABC):
+    @abstractmethod
+    def sets(self, name: str, splits: Splits, library: Library) -> list[EvaluationSet]:
+        """`name` is the shift's key in the config. Raises MissingDataError if its data cannot be had."""
+
+
+def paired_sample(examples: Examples, count: int | None) -> Examples:
+    """A fixed sample that remembers its rows, for comparing each image with its clean self."""
+    if count is not None and not (isinstance(count, int) and count > 0):
+        raise ConfigError(f"samples must be a positive whole number or null, not {count}.")
+    return replace(examples, columns={"row": np.arange(len(examples))}).sample(count)
+
+
+def rising(levels: list[float] | float) -> list[float]:
+    """Strengths of a perturbation, weakest first."""
+    levels = levels if isinstance(levels, list) else [levels]
+    if not levels or not all(isinstance(level, int | float) and level > 0 for level in levels):
+        raise ConfigError(f"Levels must be numbers above 0, not {levels}.")
+    return sorted(set(levels))

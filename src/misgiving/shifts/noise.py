@@ -1,0 +1,50 @@
+"""Gaussian noise, not clipped to the pixel range."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from misgiving.data.examples import Examples
+from misgiving.data.library import Library
+from misgiving.data.splits import Splits
+from misgiving.shifts.base import Batch, EvaluationSet, Kind, Shift, paired_sample, rising
+
+
+def _unit_noise(batch: Batch) -> Tensor:
+    return torch.randn(batch.x.shape, generator=torch.Generator().manual_seed(batch.start)).to(batch.x)
+
+
+def _with_deviation(sigma: float, classifier: nn.Module, batch: Batch) -> Tensor:
+    return batch.x + sigma * _unit_noise(batch)
+
+
+def _with_snr(decibels: float, classifier: nn.Module, batch: Batch) -> Tensor:
+    signal = batch.x.square().mean(tuple(range(1, batch.x.dim())), keepdim=True).sqrt()
+    return batch.x + signal * 10 ** (-decibels / 20) * _unit_noise(batch)
+
+
+def noise_sets(name: str, kind: Kind, examples: Examples, sigmas: list[float]) -> list[EvaluationSet]:
+    return [
+        EvaluationSet(f"{name}/sigma={sigma:g}", kind, examples, name, sigma, partial(_with_deviation, sigma))
+        for sigma in rising(sigmas)
+    ]
+
+
+@dataclass
+class GaussianNoise(Shift):
+    """At each signal-to-noise ratio in `snr` (dB) or, if they are given, at each of the deviations `sigmas`."""
+
+    snr: list[float]
+    sigmas: list[float] | None = None
+    samples: int | None = None
+
+    def sets(self, name: str, splits: Splits, library: Library) -> list[EvaluationSet]:
+        examples = paired_sample(splits.test, self.samples)
+        if self.sigmas is not None:
+            return noise_sets(name, "perturbed", examples, self.sigmas)
+        return [
+            EvaluationSet(f"{name}/snr={level:g}", "perturbed", examples, name, level, partial(_with_snr, level))
+            for level in sorted(set(self.snr if isinstance(self.snr, list) else [self.snr]), reverse=True)
+        ]

@@ -19,7 +19,7 @@ HEAD = "penultimate"
 
 
 class Probe:
-    """Features are the outputs of `layers`, averaged over positions. "penultimate" is the input of the last linear layer.
+    """Features are the outputs of `layers`, averaged over positions; "penultimate" is the last linear layer's input.
 
     `probabilities` says that the model ends in a softmax or a sigmoid; `look_at` finds that out.
     """

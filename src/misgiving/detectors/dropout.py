@@ -25,7 +25,7 @@ class Dropout(Detector):
         if not dropout_layers(self.probe.model):
             raise NotApplicableError("the network has no dropout layer")
         if reference.val.variance is not None:
-            raise NotApplicableError("the model has a predictive variance of its own, which `variance` reports")
+            raise NotApplicableError("the model has a predictive variance of its own")
 
     def _score(self, outputs: Outputs) -> Tensor:
         assert outputs.inputs is not None

@@ -88,6 +88,11 @@ class Gaussians:
         step = max(64, _VALUES_AT_ONCE // max(1, self.axes.shape[:2].numel(), self.axes.shape[2]))
         return torch.cat([self._squared_distances(rows - self.centre) for rows in features.split(step)])
 
+    def precision_times_means(self) -> Tensor:
+        """Σ⁻¹ μ_c as rows, in float64, where the classes share Σ."""
+        along_axes = self._projected_means.double() @ self.axes[0].double()
+        return self.inverse_floor * self.means - along_axes if self.inverse_floor.any() else along_axes
+
     def _squared_distances(self, x: Tensor) -> Tensor:
         projected = x @ self.axes.flatten(0, 1).T
         if len(self.axes) == 1:

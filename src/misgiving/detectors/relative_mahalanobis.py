@@ -4,21 +4,26 @@ import torch
 from torch import Tensor
 
 from misgiving.detectors.base import Reference
-from misgiving.detectors.gaussians import Gaussians
 from misgiving.detectors.mahalanobis import Mahalanobis
 from misgiving.outputs import Outputs
 
 
 class RelativeMahalanobis(Mahalanobis):
-    """The squared distance to the nearest class, less that under one Gaussian for all training data."""
+    """The squared distance to the nearest class, less that under one Gaussian for all training data.
+
+    That Gaussian's covariance is the classes' shared Σ plus the scatter of their means, so both are shrunk alike. By
+    Woodbury's identity the difference depends only on g_c = μ_cᵀ Σ⁻¹ x, with everything taken from the overall mean.
+    """
 
     name = "relative_mahalanobis"
 
     def _fit(self, reference: Reference) -> None:
         super()._fit(reference)
-        self.background = Gaussians.shared(
-            reference.train.embedding, torch.zeros_like(reference.labels), self.shrinkage
-        )
+        counts = reference.labels.unique(return_counts=True)[1].double()
+        self.solved_means = self.classes.precision_times_means()
+        self.overlaps = self.solved_means @ self.classes.means.double().T
+        self.correction = torch.linalg.inv(torch.diag(counts.sum() / counts) + self.overlaps)
 
     def _score(self, outputs: Outputs) -> Tensor:
-        return super()._score(outputs) - self.background.squared_distances(outputs.embedding)[:, 0]
+        g = (outputs.embedding - self.classes.centre).double() @ self.solved_means.T
+        return (self.overlaps.diagonal() - 2 * g).amin(1) + (g @ self.correction * g).sum(1)

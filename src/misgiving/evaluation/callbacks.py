@@ -46,7 +46,7 @@ class EvaluationBatches:
         return (batch for source in self.sets for batch in source.batches(self.classes))
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Scoring(pl.Callback):
     """Fits the monitor and the detectors, scores every batch, and writes the bundle and the score tables.
 
@@ -114,7 +114,7 @@ class Scoring(pl.Callback):
         ]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Measuring(pl.Callback):
     """Reads the score tables that `Scoring` wrote, and writes metrics.csv and, last, run.json."""
 

@@ -52,7 +52,8 @@ def _rates(settings: dict[str, Any], held_out: int, notes: list[str]) -> Rates:
         if settings[name] is None and chosen[name] > getattr(usual, name)
     ]:
         notes.append(
-            f"With only {held_out} validation images (the usual rates need 99), the monitor raises {' and '.join(raised)}."
+            f"With only {held_out} validation images (the usual rates need 99), "
+            f"the monitor raises {' and '.join(raised)}."
         )
     rates = Rates(**chosen, window=settings["window"])
     rates.check_enough(held_out)

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import fx, nn
+from torch.nn.modules.conv import _ConvNd
 
 from misgiving.errors import ConfigError, ConversionError
 from misgiving.nn import operations as ops
@@ -69,7 +70,7 @@ class _Conversion:
         return converted
 
     def _is_weighted(self, node: fx.Node) -> bool:
-        return node.op == "call_module" and isinstance(operation_of(self.traced, node), _WEIGHTED)
+        return node.op == "call_module" and isinstance(operation_of(self.traced, node), _ConvNd | nn.Linear)
 
     def _translate(self, node: fx.Node) -> fx.Node:
         if node.op == "output" or not (self._is_weighted(node) or self.random.intersection(node.all_input_nodes)):
@@ -100,7 +101,9 @@ class _Conversion:
             return Concatenate(), args, kwargs
         if operation in ops.MEANS and (len(args) > 1 or "dim" in kwargs):
             return Mean(), args, kwargs
-        if operation in ops.MODULE_OF_FUNCTION and len(node.all_input_nodes) == 1:
+        if operation in ops.MODULE_OF_FUNCTION:
+            if len(node.all_input_nodes) > 1:
+                return ops.SizedAtRunTime(ops.MODULE_OF_FUNCTION[operation]), args, kwargs
             operation = ops.MODULE_OF_FUNCTION[operation](*args[1:], **kwargs)
         if isinstance(operation, nn.Module) and (layer := ops.weightless_layer(operation)) is not None:
             return layer, args[:1], {}
@@ -126,5 +129,5 @@ class _Conversion:
             mean_square = layer.weight.detach().square().mean().item()
             variance = _RELATIVE_VARIANCE * (mean_square or 1 / layer.weight[0].numel())
         if isinstance(layer, nn.Linear):
-            return Linear(layer, variance, correlated=self.exact_hidden or node not in self.hidden)
+            return Linear(layer, variance, node in self.hidden, self.exact_hidden)
         return Conv(layer, variance)

@@ -9,7 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from misgiving.errors import ConversionError
 from misgiving.nn.joining import Reshape
+from misgiving.nn.moments import Moments
 from misgiving.nn.pooling import AdaptiveAvgPool, AvgPool, MaxPool
 from misgiving.nn.scaling import BatchNorm, Dropout
 from misgiving.nn.softmax import LogSoftmax, Softmax
@@ -91,3 +93,17 @@ def weightless_layer(module: nn.Module) -> nn.Module | None:
         case nn.LogSoftmax(dim=1 | -1 | None):
             return LogSoftmax()
     return None
+
+
+class SizedAtRunTime(nn.Module):
+    """A function whose settings the network computes, as in avg_pool2d(x, x.size(3))."""
+
+    def __init__(self, make: Callable[..., nn.Module]) -> None:
+        super().__init__()
+        self.make = make
+
+    def forward(self, x: Moments, *args: Any, **kwargs: Any) -> Moments:
+        module = self.make(*args, **kwargs)
+        if (layer := weightless_layer(module)) is None:
+            raise ConversionError(f"No rule carries a variance through {module!r}.")
+        return layer.train(self.training)(x)

@@ -136,20 +136,20 @@ class Convolved(Covariance):
 
 
 class Linear(GaussianWeights):
-    """A linear layer. If `correlated`, it reads its input's whole covariance and keeps its output's."""
+    """A linear layer. A `hidden` one passes on marginal variances, and unless `exact` it also reads only those."""
 
     layer: nn.Linear
 
-    def __init__(self, layer: nn.Linear, variance: float, correlated: bool = True) -> None:
+    def __init__(self, layer: nn.Linear, variance: float, hidden: bool = False, exact: bool = False) -> None:
         super().__init__(layer, variance)
-        self.correlated = correlated
+        self.hidden, self.exact = hidden, exact or not hidden
 
     def forward(self, x: Moments | Tensor) -> Moments:
         mean, weight_variance = mean_of(x), self.weight_variance
         out, energy = self.layer(mean), (mean * mean).sum(-1, keepdim=True)
         if not isinstance(x, Moments):
             return Moments.independent(out, energy * weight_variance)
-        if not self.correlated:
+        if not self.exact:
             carried = F.linear(x.variance, self.second_moment(weight_variance))
             return Moments.independent(out, torch.addcmul(carried, energy, weight_variance))
         if mean.dim() != 2:
@@ -157,4 +157,5 @@ class Linear(GaussianWeights):
         added = (energy + x.variance.sum(1, keepdim=True)) * weight_variance
         # The covariance is read later, perhaps outside the caller's no_grad block.
         weight = self.layer.weight if torch.is_grad_enabled() else self.layer.weight.detach()
-        return Moments(out, Mapped(x.covariance, out, lambda directions: directions @ weight, added))
+        covariance = Mapped(x.covariance, out, lambda directions: directions @ weight, added)
+        return Moments.independent(out, covariance.marginal()) if self.hidden else Moments(out, covariance)

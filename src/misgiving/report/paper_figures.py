@@ -100,7 +100,7 @@ def counts(study: Study) -> Iterator[Plot]:
             panel.invert_yaxis()
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
         caption = (
-            "The score is the variance, or msp if the model has none. On a corrupted set, true positives are errors and "
-            "false positives correct answers; on a novel set they are novel and clean inputs."
+            "The score is the variance, or msp if the model has none. On a corrupted set, true positives are errors "
+            "and false positives correct answers; on a novel set they are novel and clean inputs."
         )
         yield Plot("counts", "True and false positives at the two thresholds", caption, figure)

@@ -23,7 +23,8 @@ def _tables(variant: Variant, *kinds: str) -> dict[str, pd.DataFrame]:
 
 
 def _lines(variant: Variant, detectors: tuple[str, ...] = _SHOWN) -> Iterator[tuple[str, dict[str, str]]]:
-    return ((name, style) for name, style in zip(detectors, LINES, strict=False) if name in variant.detectors)
+    styles = dict(zip(_SHOWN, LINES, strict=True)) | {"temperature": LINES[0]}
+    return ((name, styles[name]) for name in detectors if name in variant.detectors)
 
 
 def roc(variant: Variant) -> Iterator[Plot]:

@@ -128,7 +128,10 @@ def streams(study: Study) -> Iterator[Table]:
     for name, variants in study.having("novel").items():
         if variants := [variant for variant in variants if variant.values(name, "novelty", "stream_error_p95")]:
             delays = ", ".join(f"{v.text(name, 'novelty', 'stream_delay', '.1f')} ({v.label})" for v in variants)
-            caption = f"A stream's error is its share of wrong drift decisions. Novel inputs that pass before novelty raises the alarm, on average: {delays}."
+            caption = (
+                "A stream's error is its share of wrong drift decisions. "
+                f"Novel inputs that pass before novelty raises the alarm, on average: {delays}."
+            )
             yield _by_detector(
                 f"Streams that switch between the test set and {name}", caption, name, variants, metrics, ".2%"
             )
@@ -147,7 +150,7 @@ def calibration(study: Study) -> Iterator[Table]:
         for detector in ("msp", "temperature", "risk")
         if detector in variant.detectors
     ]
-    caption = "msp is the model's own softmax, temperature the same after scaling, risk the monitor's estimate. Lower is better."
+    caption = "msp is the softmax, temperature the same after scaling, risk the monitor's estimate. Lower is better."
     yield Table("Calibration", caption, ["Model", "Set", "Score", "ECE", "NLL", "Brier"], rows, 3)
 
 

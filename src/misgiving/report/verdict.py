@@ -31,8 +31,8 @@ def verdict(variant: Variant) -> list[tuple[str, str]]:
                     f"At an accuracy of {text(name, 'model', 'accuracy', PERCENT)}, risk catches "
                     f"{text(name, 'risk', 'tmr_shipped', PERCENT)} of the errors and flags "
                     f"{text(name, 'risk', 'fmr_shipped', PERCENT)} of the correct answers. Its AUROC is "
-                    f"{text(name, 'risk', 'failure_auroc', interval=True)}, against {text(name, 'msp', 'failure_auroc')} "
-                    f"for msp.{_leader(variant, name, 'failure_auroc')}",
+                    f"{text(name, 'risk', 'failure_auroc', interval=True)}, against "
+                    f"{text(name, 'msp', 'failure_auroc')} for msp.{_leader(variant, name, 'failure_auroc')}",
                 )
             )
     for name in variant.names("novel"):
@@ -40,7 +40,8 @@ def verdict(variant: Variant) -> list[tuple[str, str]]:
             (
                 f"Novel inputs from {name}",
                 f"novelty rejects {text(name, 'novelty', 'tpr_shipped', PERCENT)} of them, and "
-                f"{text(name, 'novelty', 'fpr_shipped', PERCENT)} of clean inputs. Its AUROC is "
+                f"{text(name, 'novelty', 'fpr_shipped', PERCENT)} of clean inputs; the monitor accepts "
+                f"{text(name, 'monitor', 'accepted', PERCENT)} of them. The AUROC is "
                 f"{text(name, 'novelty', 'auroc', interval=True)}, against {text(name, 'msp', 'auroc')} for msp."
                 f"{_leader(variant, name, 'auroc')}",
             )

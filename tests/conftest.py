@@ -1,0 +1,64 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+from support import QUICK, run_cli
+
+from misgiving.data.examples import collect
+from misgiving.data.readers import digits as mlxtend_digits
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _seeded_and_isolated(tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MISGIVING_DATA", str(tmp_path / "data_root"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not os.environ.get("MISGIVING_SHARED"):
+        pytest.skip("MISGIVING_SHARED does not name the folder with reference weights and real data")
+    return Path(os.environ["MISGIVING_SHARED"])
+
+
+@pytest.fixture(scope="session")
+def real_root(shared, tmp_path_factory):
+    """A data root with MNIST, Fashion-MNIST and MNIST-C in their official layouts, and copies of the others."""
+    root = tmp_path_factory.mktemp("real")
+    subprocess.run([sys.executable, shared / "data" / "unpack.py", root], check=True)
+    for name in ("cifar10", "cifar10_c", "svhn"):
+        (root / name).symlink_to(shared / "data" / name)
+    return root
+
+
+@pytest.fixture(scope="session")
+def digits():
+    """5,000 real digits in random order, as uint8 N×28×28, and their labels."""
+    examples = collect(mlxtend_digits.read()["all"], (1, 28, 28))
+    order = np.random.default_rng(0).permutation(len(examples))
+    return examples.images[order, 0].numpy(), examples.labels[order].astype(int)
+
+
+@pytest.fixture(scope="session")
+def trained_run(tmp_path_factory):
+    """A short but whole run on the default data, with all detectors."""
+    home = tmp_path_factory.mktemp("trained")
+    shifts = ["shift=[noise,fgsm,generated,held_out]", "shift.noise.samples=100", "shift.fgsm.samples=100"]
+    run_cli(
+        "train",
+        *QUICK,
+        *shifts,
+        "shift.generated.samples=10",
+        f"store={home / 'store'}",
+        f"hydra.run.dir={home / 'run'}",
+    )
+    return home / "run"

@@ -80,6 +80,8 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_put_where(server, tmp
 def test_mnist_comes_through_torchvision(shared, server, tmp_path, monkeypatch):
     server.files = {path.name: path.read_bytes() for path in (shared / "data" / "mnist").iterdir()}
     monkeypatch.setattr(datasets.MNIST, "mirrors", [f"{server.url}/"])
+    repacked = [(name, hashlib.md5(content).hexdigest()) for name, content in server.files.items()]
+    monkeypatch.setattr(datasets.MNIST, "resources", repacked)
     parts = Library(tmp_path, True).data_set("mnist", None, ("train", "test"))
     assert (parts["train"].size, parts["test"].size, visible(tmp_path)) == (60_000, 10_000, ["MNIST"])
     file = tmp_path / "MNIST" / "raw" / "t10k-images-idx3-ubyte"

@@ -66,7 +66,7 @@ def test_resnet18_trains_with_every_model(model, small):
 def test_every_config_file_composes_and_is_used(choice, small):
     group, name = choice.split("=")
     settings = OmegaConf.load(CONF / "shift" / f"{name}.yaml").get(name, {}) if group == "shift" else {}
-    own_path = [f"shift.{name}.path=small.npz"] if "path" in settings else []
+    own_path = [f"shift.{name}.path=small.npz"] if "path" in list(settings) else []
     config = config_of("shift=none", choice, small, *own_path)
     splits = training.load_splits(config)
     plan, module = make_plan(config, splits, []), training.build_module(config, splits)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from misgiving import convert
-from misgiving.nn import Softmax, gaussian_nll, predictive_variance
+from misgiving.nn import Softmax, gaussian_nll, predictive_variance, quadrature
 from misgiving.nn.weights import GaussianWeights
 
 RULES = ("exvdp", "unvdp", "envdp")
@@ -92,3 +92,9 @@ def test_random_networks(data, rule, seed):
         body += [make() for make in data.draw(st.lists(st.sampled_from(after), max_size=3))]
         channels = filters
     check(body, rule)
+
+
+@pytest.mark.parametrize("rule", ["unvdp", "envdp"])
+def test_a_batch_that_is_worked_through_in_pieces(rule, monkeypatch):
+    monkeypatch.setattr(quadrature, "_VALUES_AT_ONCE", 130)
+    check(BODIES["batch norm"](), rule, batch=5)

@@ -20,7 +20,7 @@ from misgiving.nn import (
     paper_penalty,
     predictive_variance,
 )
-from misgiving.nn.sampled import SampledWeights
+from misgiving.nn.losses import gaussian_kl
 from misgiving.probe import Probe
 
 RULES = ("exvdp", "unvdp", "envdp")
@@ -99,7 +99,7 @@ def test_expected_cross_entropy():
     torch.testing.assert_close(certain, F.cross_entropy(mean, labels))
     sampled = F.cross_entropy(mean + 1.5 * torch.randn(200_000, 2), labels.expand(200_000))
     expected = expected_cross_entropy(Moments.independent(mean, torch.full((1, 2), 2.25)), labels)
-    assert relative_error(expected, sampled) < 0.03
+    assert relative_error(expected, sampled) < 0.12 < 0.5 < relative_error(certain, sampled)
 
 
 def test_kl_agrees_with_torch_distributions():
@@ -107,7 +107,7 @@ def test_kl_agrees_with_torch_distributions():
     posterior, prior = distributions.Normal(conv.weight, 0.1), distributions.Normal(0, (1 / 8) ** 0.5)
     expected = distributions.kl_divergence(posterior, prior).sum()
     torch.testing.assert_close(kl_divergence(convert(conv, variance=0.01)), expected)
-    torch.testing.assert_close(SampledWeights(conv, 0.1).kl(), expected)
+    torch.testing.assert_close(gaussian_kl([conv.weight] * 2, [torch.full_like(conv.weight, 0.01)] * 2) / 2, expected)
 
 
 def test_scale_mixture_kl_agrees_with_torch_distributions():

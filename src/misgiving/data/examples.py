@@ -79,20 +79,18 @@ def collect(part: Part, shape: tuple[int, ...], names: list[str] | None = None) 
     """Read a whole split. `names` stand for integer labels if the source names no classes itself."""
     if not part.size:
         raise DataError(f"{part.origin} is empty.")
-    images: Tensor | None = None
+    first = next(part.chunks()).images
+    images = _allocate(part, shape, first.dtype if isinstance(first, Tensor) else torch.uint8)
     labels, ids, columns = [], [], []
     for chunk in progress(part.chunks(), f"Reading {part.origin}"):
         decoded = decode(chunk, shape)
         for row, problem in decoded.problems.items():
             raise DataError(f"{part.origin}, image {chunk.ids[row]}: {problem}.")
-        if images is None:
-            images = _allocate(part, shape, decoded.inputs.dtype)
         images[len(ids) : len(ids) + len(chunk.ids)] = decoded.inputs
         ids += chunk.ids
         unlabelled = np.full(len(chunk.ids), "")
         labels.append(unlabelled if chunk.labels is None else label_names(chunk.labels, part.names or names))
         columns.append(chunk.columns)
-    assert images is not None
     shared = [name for name in columns[0] if all(name in chunk for chunk in columns)]
     joined = {name: np.concatenate([chunk[name] for chunk in columns]) for name in shared}
     return Examples(part.origin, images, np.concatenate(labels), np.array(ids), joined)

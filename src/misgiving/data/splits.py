@@ -82,8 +82,6 @@ def make_splits(
     split_seed: int,
 ) -> Splits:
     """A split that the source lacks is carved out of its training data."""
-    if not (0 < validation_share < 1 and 0 < test_share < 1):
-        raise ConfigError("data.validation_share and data.test_share must lie between 0 and 1.")
     source = parts.get("train", parts.get(UNSPLIT))
     if source is None:
         raise DataError(f"{next(iter(parts.values())).origin} has no training split, only: {', '.join(parts)}.")

@@ -169,7 +169,7 @@ class Measurement:
 
     def _streams(self, name: str) -> Iterator[tuple[str, str, Values]]:
         size, clean, novel = self.config["streams"], self.tables["test"], self.tables[name]
-        if size["count"] < 1 or size["length"] < 1:
+        if not size["count"]:
             return
         streams = Streams.draw(size["count"], size["length"], len(clean), len(novel))
         limits = np.array(self.facts["drift_limits"])

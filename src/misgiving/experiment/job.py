@@ -7,6 +7,7 @@ from typing import Any
 from misgiving.console import say
 from misgiving.evaluation.callbacks import EvaluationBatches, Measuring, Scoring
 from misgiving.experiment import earlier
+from misgiving.experiment.checks import check_settings
 from misgiving.experiment.planning import make_plan
 from misgiving.experiment.store import code_version, digest
 from misgiving.experiment.tracking import log_results, tracked
@@ -25,6 +26,7 @@ def run_job(config: Config, folder: Path, overrides: list[str], sweep: str | Non
     source = Run(Path(config["evaluate"])) if config["evaluate"] else None
     if source:
         config = earlier.inherit(config, source, overrides)
+    check_settings(config)
     splits = load_splits(config)
     module = build_module(config, splits)
     if source:

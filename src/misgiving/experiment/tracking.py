@@ -51,7 +51,8 @@ def tracked(folder: Path, config: dict[str, Any], name: str, sweep: str | None) 
             raise ConfigError(f"W&B failed: {error}") from error
         finally:
             # Also after a failure, and with the service: the next job must get a run and folders of its own.
-            wandb.teardown(exit_code)
+            wandb.finish(exit_code)
+            wandb.teardown()
 
 
 def log_results(logger: WandbLogger, run: Run) -> None:

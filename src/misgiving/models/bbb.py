@@ -8,6 +8,7 @@ from torch import Tensor
 
 from misgiving.models.base import Method, Objective
 from misgiving.nn import BayesByBackprop
+from misgiving.nn.losses import gaussian_kl
 
 _WIDE_SHARE, _WIDE_LOG_DEVIATION, _NARROW_LOG_DEVIATION = 0.25, -1.0, -7.0
 
@@ -33,7 +34,7 @@ class BBB(Method):
     def objective(self, x: Tensor, y: Tensor) -> Objective:
         layers, weights = self.classifier.layers, self.classifier.draw()
         if self.recipe.loss == "paper":
-            terms = [scale_mixture_kl(w, layer.log_deviation) for w, layer in zip(weights, layers, strict=True)]
+            kl = torch.stack(list(map(scale_mixture_kl, weights, [layer.log_deviation for layer in layers]))).sum()
         else:
-            terms = [layer.kl() for layer in layers]
-        return Objective(F.cross_entropy(self.classifier.run(x, weights), y), self.per_sample(torch.stack(terms).sum()))
+            kl = gaussian_kl([layer.layer.weight for layer in layers], [layer.deviation.square() for layer in layers])
+        return Objective(F.cross_entropy(self.classifier.run(x, weights), y), self.per_sample(kl))

@@ -9,11 +9,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from misgiving.nn.positions import gather, scatter
 
 _OUTPUTS_AT_ONCE = 16
+_VARIANCE_FLOOR = 1e-20
 
 
 class Covariance(ABC):
@@ -26,6 +28,15 @@ class Covariance(ABC):
     @abstractmethod
     def quadratic(self, directions: Tensor, at: Tensor | None = None) -> Tensor:
         """D Σ Dᵀ as (batch, count, count), for D of (batch or 1, count, *shape of the mean). `at` has no repeats."""
+
+    def deviation(self) -> Tensor:
+        """The root of the diagonal."""
+        return floored_root(self.marginal())
+
+
+def floored_root(variance: Tensor) -> Tensor:
+    # The root's gradient is infinite at zero, and a black patch has exactly zero variance.
+    return F.threshold(variance, _VARIANCE_FLOOR, _VARIANCE_FLOOR).sqrt_()
 
 
 def gram(left: Tensor, right: Tensor) -> Tensor:

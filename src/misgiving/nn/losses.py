@@ -1,6 +1,7 @@
 """Training objectives over the moments of logits."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from misgiving.nn.moments import Moments
 from misgiving.nn.softmax import Softmax, log_odds, log_odds_variance
+from misgiving.nn.squares import sum_of_squares
 from misgiving.nn.weights import GaussianWeights
 
 _JITTER = 1e-3
@@ -16,16 +18,33 @@ _JITTER = 1e-3
 def expected_cross_entropy(logits: Moments, labels: Tensor) -> Tensor:
     """E[−log p(label)] under the weights' noise, averaged over the batch. At zero variance it is the cross-entropy.
 
-    −log p is softplus(−m) for the log odds m. The probit approximation, integrated, gives its expectation as
+    −log p is softplus(−m) for the log odds m. The probit approximation, integrated, puts its expectation at
     κ·softplus(−m/κ) with κ = √(1 + π·var(m)/8).
     """
     kappa = (1 + math.pi / 8 * log_odds_variance(logits, labels)).sqrt()
     return (kappa * F.softplus(-log_odds(logits.mean, labels) / kappa)).mean()
 
 
+def gaussian_kl(means: Sequence[Tensor], variances: Sequence[Tensor]) -> Tensor:
+    """KL(weights ‖ N(0, 1 / fan-in)), summed over all weights. That prior keeps a signal's scale.
+
+    Each layer has a variance for every weight, or one for every filter.
+    """
+    fan_ins = [mean[0].numel() for mean in means]
+    ratio = torch.cat([variance.flatten() * fan_in for variance, fan_in in zip(variances, fan_ins, strict=True)])
+    sharing = [v.new_full((v.numel(),), mean.numel() / v.numel()) for mean, v in zip(means, variances, strict=True)]
+    squares = torch.stack([sum_of_squares(mean) for mean in means])
+    return (((ratio - ratio.log() - 1) * torch.cat(sharing)).sum() + (squares * ratio.new_tensor(fan_ins)).sum()) / 2
+
+
+def _gaussian_layers(network: nn.Module) -> list[GaussianWeights]:
+    return [layer for layer in network.modules() if isinstance(layer, GaussianWeights)]
+
+
 def kl_divergence(network: nn.Module) -> Tensor:
-    """KL(weights ‖ prior), summed over every weight of a VDP network."""
-    return torch.stack([layer.kl() for layer in network.modules() if isinstance(layer, GaussianWeights)]).sum()
+    """`gaussian_kl` of a VDP network."""
+    layers = _gaussian_layers(network)
+    return gaussian_kl([layer.layer.weight for layer in layers], [layer.weight_variance for layer in layers])
 
 
 def gaussian_nll(logits: Moments, labels: Tensor) -> Tensor:
@@ -42,8 +61,7 @@ def gaussian_nll(logits: Moments, labels: Tensor) -> Tensor:
 def paper_penalty(network: nn.Module, by_fan_in: bool) -> Tensor:
     """The paper's R: over layers, ‖m‖² + f · mean(s − log s − 1), with f the fan-in or 1."""
     terms = []
-    for layer in network.modules():
-        if isinstance(layer, GaussianWeights):
-            s, mean = layer.weight_variance, layer.layer.weight
-            terms.append((mean * mean).sum() + (layer.fan_in if by_fan_in else 1) * (s - s.log() - 1).mean())
+    for layer in _gaussian_layers(network):
+        s, mean = layer.weight_variance, layer.layer.weight
+        terms.append(sum_of_squares(mean) + (mean[0].numel() if by_fan_in else 1) * (s - s.log() - 1).mean())
     return torch.stack(terms).sum()

@@ -4,7 +4,7 @@ With a_k = ψ(μ + σz_k) − ψ(μ) and each point weighted w, the mean is ψ(�
 w Σ a_k² − u². What the weights leave of 1 lies on μ itself.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -12,80 +12,101 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from misgiving.nn.activations import Rectifier
+from misgiving.nn.moments import Moments
 
-# The root's gradient is infinite at zero, and a black patch has exactly zero variance.
-_VARIANCE_FLOOR = 1e-20
+_VALUES_AT_ONCE = 1 << 19  # on a CPU, the passes over a piece of this size stay in the cache
 
 
 def quadrature(
-    function: nn.Module, mean: Tensor, variance: Tensor, points: Sequence[float], weight: float
+    function: nn.Module, x: Moments, points: Sequence[float], weight: float
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The mean, the variance and u."""
-    if isinstance(function, Rectifier):
-        keep_steps = torch.is_grad_enabled() and (mean.requires_grad or variance.requires_grad)
-        return _RectifierQuadrature.apply(mean, variance, function, points, weight, keep_steps)
-    centre, deviation = function(mean), _root(variance)
-    return _sum_up(lambda z: function(mean.add(deviation, alpha=z)) - centre, centre, points, weight)
+    mean, deviation = x.mean, x.covariance.deviation()
+    if not isinstance(function, Rectifier):
+        centre = function(mean)
+        steps = [function(mean.add(deviation, alpha=z)) - centre for z in points]
+        u = weight * sum(steps[1:], steps[0])
+        return centre + u, (weight * sum(step * step for step in steps) - u * u).relu(), u
+    if mean.requires_grad or deviation.requires_grad:
+        return _RectifierQuadrature.apply(mean, deviation, function, points, weight)
+    return _rectified(mean, deviation, function, points, weight)
 
 
-def _root(variance: Tensor) -> Tensor:
-    return variance.clamp_min(_VARIANCE_FLOOR).sqrt_()
+def _pieces(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    first = tensors[0]
+    if not first.is_cpu or first.numel() <= 1.5 * _VALUES_AT_ONCE:
+        return iter([tensors])
+    rows = max(1, _VALUES_AT_ONCE // first[0].numel())
+    return zip(*(tensor.split(rows) for tensor in tensors), strict=True)
 
 
-def _sum_up(
-    step_to: Callable[[float], Tensor], centre: Tensor, points: Sequence[float], weight: float
+def _rectified(
+    mean: Tensor,
+    deviation: Tensor,
+    function: Rectifier,
+    points: Sequence[float],
+    weight: float,
+    kept: list | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    step = step_to(points[0])
-    u, second = step * weight, torch.addcmul(step.new_zeros(()), step, step, value=weight)
-    for z in points[1:]:
-        step = step_to(z)
-        u.add_(step, alpha=weight)
-        second.addcmul_(step, step, value=weight)
-    return centre + u, second.addcmul_(u, u, value=-1).relu_(), u
+    """The same sums in place. `kept` receives ψ(μ) and the steps of each piece."""
+    dtype = torch.promote_types(mean.dtype, deviation.dtype)
+    results = (
+        torch.empty_like(mean, dtype=dtype),
+        torch.empty_like(mean, dtype=dtype),
+        torch.empty_like(mean, dtype=dtype),
+    )
+    for mu, sigma, out_mean, second, u in _pieces(mean.to(dtype), deviation, *results):
+        centre, steps = function(mu), []
+        for index, z in enumerate(points):
+            step = function.overwrite(mu.add(sigma, alpha=z)).sub_(centre)
+            if index:
+                u.add_(step, alpha=weight)
+                second.addcmul_(step, step)
+            else:
+                torch.mul(step, weight, out=u)
+                torch.mul(step, step, out=second)
+            if kept is not None:
+                steps.append(step)
+        torch.add(centre, u, out=out_mean)
+        second.mul_(weight).addcmul_(u, u, value=-1)
+        if weight * len(points) > 0.5:  # else u² is at most half of what it is taken from
+            second.relu_()
+        if kept is not None:
+            kept += [centre, *steps]
+    return results
 
 
 class _RectifierQuadrature(torch.autograd.Function):
-    """The same sums in place, with a backward step of five passes a point."""
+    """A backward step of five passes a point."""
 
     @staticmethod
-    def forward(
-        ctx: Any,
-        mean: Tensor,
-        variance: Tensor,
-        function: Rectifier,
-        points: Sequence[float],
-        weight: float,
-        keep_steps: bool,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        centre, deviation, steps = function(mean), _root(variance), []
-
-        def step_to(z: float) -> Tensor:
-            step = function.overwrite(mean.add(deviation, alpha=z)).sub_(centre)
-            if keep_steps:
-                steps.append(step)
-            return step
-
-        out_mean, out_variance, u = _sum_up(step_to, centre, points, weight)
-        ctx.rule = function, points, weight
+    def forward(ctx: Any, mean: Tensor, deviation: Tensor, *rule: Any) -> tuple[Tensor, Tensor, Tensor]:
+        function, points, weight = ctx.rule = rule
+        kept: list[Tensor] = []
+        results = _rectified(mean.detach(), deviation, function, points, weight, kept)
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(centre, deviation, u, *steps)
-        return out_mean, out_variance, u
+        ctx.save_for_backward(results[2], *kept)
+        return results
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, d_mean: Tensor | None, d_variance: Tensor | None, d_u: Tensor | None) -> tuple[Any, ...]:
+    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Any, ...]:
         function, points, weight = ctx.rule
-        centre, deviation, u, *steps = ctx.saved_tensors
-        d_mean = torch.zeros_like(u) if d_mean is None else d_mean
-        d_variance = torch.zeros_like(u) if d_variance is None else d_variance
-        through_u = torch.addcmul(d_mean, u, d_variance, value=-2)
-        if d_u is not None:
-            through_u.add_(d_u)
-        d_centre = torch.addcmul(d_mean, u, d_variance, value=-2).sub_(through_u, alpha=weight * len(points))
-        d_input, d_deviation = function.times_slope(d_centre, centre), d_centre.zero_()
-        for z, step in zip(points, steps, strict=True):
-            d_point = function.times_slope(torch.addcmul(through_u, step, d_variance, value=2), step + centre)
-            d_input.add_(d_point, alpha=weight)
-            d_deviation.add_(d_point, alpha=weight * z / 2)
-        above_floor = torch.ops.aten.threshold_backward.default(d_deviation, deviation, 2 * _VARIANCE_FLOOR**0.5)
-        return d_input, above_floor.div_(deviation), None, None, None, None
+        all_u, *kept = ctx.saved_tensors
+        given = [torch.zeros_like(all_u) if gradient is None else gradient for gradient in gradients[:2]]
+        given += [gradient for gradient in gradients[2:] if gradient is not None]
+        results, saved = (torch.empty_like(all_u), torch.empty_like(all_u)), iter(kept)
+        for u, d_input, d_deviation, d_mean, d_variance, *d_u in _pieces(all_u, *results, *given):
+            centre, shared = next(saved), torch.addcmul(d_mean, u, d_variance, value=-2)
+            through_u = shared + d_u[0] if d_u else shared
+            d_centre = function.times_slope(shared.sub(through_u, alpha=weight * len(points)), centre)
+            for index, z in enumerate(points):
+                step = next(saved)
+                d_point = function.times_slope(torch.addcmul(through_u, step, d_variance, value=2), step + centre)
+                if index:
+                    d_input.add_(d_point, alpha=weight)
+                    d_deviation.add_(d_point, alpha=weight * z)
+                else:
+                    torch.add(d_centre, d_point, alpha=weight, out=d_input)
+                    torch.mul(d_point, weight * z, out=d_deviation)
+        return *results, None, None, None

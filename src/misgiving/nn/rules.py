@@ -6,8 +6,8 @@ from statistics import NormalDist, pstdev
 from torch import nn
 
 from misgiving.errors import ConfigError
-from misgiving.nn.activations import value_and_slope
-from misgiving.nn.covariance import Downdated, Scaled
+from misgiving.nn.activations import linearised
+from misgiving.nn.covariance import Downdated
 from misgiving.nn.moments import Moments
 from misgiving.nn.quadrature import quadrature
 
@@ -24,8 +24,7 @@ class Extended(Rule):
     """exVDP, a first-order expansion: ψ(μ) and J Σ Jᵀ with J = diag ψ′(μ)."""
 
     def forward(self, x: Moments) -> Moments:
-        mean, slope = value_and_slope(self.function, x.mean)
-        return Moments(mean, Scaled(x.covariance, slope))
+        return linearised(self.function, x)
 
 
 class Unscented(Rule):
@@ -33,7 +32,7 @@ class Unscented(Rule):
 
     def forward(self, x: Moments) -> Moments:
         n = x.mean.shape[2:].numel()
-        mean, variance, u = quadrature(self.function, x.mean, x.variance, (math.sqrt(n), -math.sqrt(n)), 1 / (2 * n))
+        mean, variance, u = quadrature(self.function, x, (math.sqrt(n), -math.sqrt(n)), 1 / (2 * n))
         return Moments.independent(mean, variance) if n == 1 else Moments(mean, Downdated(variance, u))
 
 
@@ -52,7 +51,7 @@ class Ensembled(Rule):
         self.points = [z / pstdev(strata) for z in strata]
 
     def forward(self, x: Moments) -> Moments:
-        mean, variance, _ = quadrature(self.function, x.mean, x.variance, self.points, 1 / len(self.points))
+        mean, variance, _ = quadrature(self.function, x, self.points, 1 / len(self.points))
         return Moments.independent(mean, variance)
 
 

@@ -14,7 +14,6 @@ from misgiving.errors import ConfigError
 from misgiving.nn.draws import dropout_layers, fixed_dropout, fixed_generator
 from misgiving.nn.moments import Moments, mean_of
 from misgiving.nn.softmax import log_odds, predictive_variance
-from misgiving.nn.weights import gaussian_kl
 
 
 @dataclass(eq=False)
@@ -97,10 +96,6 @@ class SampledWeights(nn.Module):
     @property
     def deviation(self) -> Tensor:
         return self.log_deviation.exp()
-
-    def kl(self) -> Tensor:
-        """KL divergence from N(0, 1 / fan-in)."""
-        return gaussian_kl(self.layer.weight, self.deviation.square(), 1 / self.layer.weight[0].numel())
 
     def forward(self, x: Tensor) -> Tensor:
         if self.drawn is None:

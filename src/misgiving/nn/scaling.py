@@ -49,7 +49,7 @@ class _InverseDeviation(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
         x, centre, inverse_deviation = ctx.saved_tensors
         factor = grad * inverse_deviation**3 * (-x.shape[1] / x.numel())
-        return (x - _per_channel(centre, x)).mul_(_per_channel(factor, x)), None, None
+        return torch.addcmul(_per_channel(-centre * factor, x), x, _per_channel(factor, x)), None, None
 
 
 class Dropout(nn.Module):

@@ -8,9 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from misgiving.errors import ConversionError
-from misgiving.nn.covariance import Covariance, Diagonal, Mapped, gram
+from misgiving.nn.covariance import Covariance, Diagonal, Mapped, floored_root, gram
 from misgiving.nn.moments import Moments, mean_of
 from misgiving.nn.positions import gather, scatter
+from misgiving.nn.squares import sum_of_squares
 
 AnyConv = nn.Conv1d | nn.Conv2d
 
@@ -19,29 +20,17 @@ def inverse_softplus(value: float) -> float:
     return value + math.log(-math.expm1(-value)) if value > 0 else -math.inf
 
 
-def gaussian_kl(mean: Tensor, variance: Tensor, prior_variance: float) -> Tensor:
-    """KL(N(mean, variance) ‖ N(0, prior_variance)), summed over all weights. `variance` may be shared among them."""
-    ratio = variance / prior_variance
-    sharing = mean.numel() // variance.numel()
-    return 0.5 * (sharing * (ratio - ratio.log() - 1).sum() + (mean * mean).sum() / prior_variance)
-
-
 class GaussianWeights(nn.Module):
     """Wraps an ordinary layer, whose weights are the means. A bias has no variance."""
 
     def __init__(self, layer: AnyConv | nn.Linear, variance: float) -> None:
         super().__init__()
         self.layer = layer
-        self.fan_in = layer.weight[0].numel()
         self.rho = nn.Parameter(layer.weight.new_full(layer.weight.shape[:1], inverse_softplus(variance)))
 
     @property
     def weight_variance(self) -> Tensor:
         return F.softplus(self.rho)
-
-    def kl(self) -> Tensor:
-        """KL divergence from the prior N(0, 1 / fan-in), which keeps a signal's scale."""
-        return gaussian_kl(self.layer.weight, self.weight_variance, 1 / self.fan_in)
 
     def second_moment(self, weight_variance: Tensor) -> Tensor:
         """E[w²], which carries the input's marginal variance to the output."""
@@ -66,9 +55,12 @@ class Conv(GaussianWeights):
     def _patch_norms(self, mean: Tensor) -> Tensor:
         """‖patch‖² at each output position: a box filter over one channel for each group."""
         layer, groups = self.layer, self.layer.groups
-        energy = mean * mean
-        if groups < layer.in_channels:
-            energy = energy.movedim(1, -1).unflatten(-1, (groups, -1)).sum(-1).movedim(-1, 1)
+        if groups == 1:
+            energy = sum_of_squares(mean, 1)
+        elif groups == layer.in_channels:
+            energy = mean * mean
+        else:
+            energy = sum_of_squares(mean.unflatten(1, (groups, -1)), 2).squeeze(2)
         norms = _box_filter(layer, energy)
         return norms if groups in (1, layer.out_channels) else norms.repeat_interleave(layer.out_channels // groups, 1)
 
@@ -86,6 +78,11 @@ def _box_filter(layer: AnyConv, maps: Tensor) -> Tensor:
     return F.avg_pool2d(swapped, kernel, layer.stride, padding, divisor_override=1).transpose(0, 1).contiguous()
 
 
+def _outer(maps: Tensor, per_channel: Tensor) -> Tensor:
+    # Channels last, or the product of two broadcast tensors would come out channels first.
+    return (maps.movedim(1, -1) * per_channel.flatten()).movedim(-1, 1)
+
+
 @dataclass(eq=False)
 class Convolved(Covariance):
     """s_c P Pᵀ + diag(carried), where the rows of P are the patches of `source`."""
@@ -97,10 +94,14 @@ class Convolved(Covariance):
     carried: Tensor | None
 
     def marginal(self, at: Tensor | None = None) -> Tensor:
-        norms = gather(self.patch_norms, at)
-        # Channels last, or the product of two broadcast tensors would come out channels first.
-        shared = (norms.movedim(1, -1) * self.weight_variance.flatten()).movedim(-1, 1)
-        return shared if self.carried is None else gather(self.carried, at) + shared
+        if self.carried is not None:
+            return gather(torch.addcmul(self.carried, self.patch_norms, self.weight_variance), at)
+        return _outer(gather(self.patch_norms, at), self.weight_variance)
+
+    def deviation(self) -> Tensor:
+        if self.carried is not None:
+            return super().deviation()
+        return _outer(floored_root(self.patch_norms), floored_root(self.weight_variance))
 
     def quadratic(self, directions: Tensor, at: Tensor | None = None) -> Tensor:
         size = self.patch_norms.shape[2:]
@@ -146,7 +147,7 @@ class Linear(GaussianWeights):
 
     def forward(self, x: Moments | Tensor) -> Moments:
         mean, weight_variance = mean_of(x), self.weight_variance
-        out, energy = self.layer(mean), (mean * mean).sum(-1, keepdim=True)
+        out, energy = self.layer(mean), sum_of_squares(mean, -1)
         if not isinstance(x, Moments):
             return Moments.independent(out, energy * weight_variance)
         if not self.exact:

@@ -13,6 +13,7 @@ def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
-def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+def progress(items: Iterable[T], description: str) -> Iterator[T]:
     """A bar that appears only if the step takes more than two seconds."""
-    yield from tqdm(items, description, total, leave=False, delay=2, mininterval=0.5, unit=" batches")
+    pause = 0.5 if sys.stderr.isatty() else 10  # a log file keeps every update
+    yield from tqdm(items, description, leave=False, delay=2, mininterval=pause, unit=" batches")

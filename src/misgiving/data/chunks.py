@@ -1,5 +1,6 @@
 """What every reader yields: a few hundred inputs at a time, so that scoring needs little memory."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,7 +42,7 @@ class Part:
 
 
 def rows_at_once(sample_shape: Sequence[int]) -> int:
-    return int(np.clip(_CHUNK_VALUES // max(1, np.prod(sample_shape)), 1, CHUNK_ROWS))
+    return min(CHUNK_ROWS, max(1, _CHUNK_VALUES // max(1, math.prod(sample_shape))))
 
 
 def array_part(origin: str, images: np.ndarray, labels: np.ndarray) -> Part:

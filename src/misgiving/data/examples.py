@@ -81,7 +81,7 @@ def collect(part: Part, shape: tuple[int, ...], names: list[str] | None = None) 
         raise DataError(f"{part.origin} is empty.")
     first = next(part.chunks()).images
     images = _allocate(part, shape, first.dtype if isinstance(first, Tensor) else torch.uint8)
-    labels, ids, columns = [], [], []
+    labels, ids, columns = [], list[str](), []
     for chunk in progress(part.chunks(), f"Reading {part.origin}"):
         decoded = decode(chunk, shape)
         for row, problem in decoded.problems.items():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, Subset, SubsetRandomSampler
@@ -52,7 +53,7 @@ def batches(loader: Iterable[Any]) -> Iterator[Batch]:
     start = 0
     for item in ordered:
         inputs, labels, ids = (*item, None, None)[:3] if isinstance(item, tuple | list) else (item, None, None)
-        if not (isinstance(inputs, Outputs) or hasattr(inputs, "shape")):
+        if not isinstance(inputs, Outputs | Tensor | np.ndarray):
             raise DataError(f"A batch must be inputs or (inputs, labels) as tensors, not a {type(inputs).__name__}.")
         places, start = range(start, start + len(inputs)), start + len(inputs)
         if ids is None or isinstance(ids, Tensor):

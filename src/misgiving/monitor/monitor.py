@@ -127,9 +127,10 @@ class Monitor:
             return self.assess(outputs[finite]).with_rejected(broken)
         risk, novelty = self.risk.score(outputs).numpy(), self.novelty.score(outputs).numpy()
         verdict = self.thresholds.verdicts(risk, novelty)
-        reason, variance = self._reasons(outputs, risk, novelty, verdict), outputs.variance
+        reason = self._reasons(outputs, risk, novelty, verdict)
+        variance = None if outputs.variance is None else outputs.variance.numpy()
         prediction = self._names[outputs.prediction.numpy()]
-        return Assessment(prediction, risk, novelty, verdict, reason, None if variance is None else variance.numpy())
+        return Assessment(prediction, risk, novelty, verdict, reason, variance)
 
     def stream(self, resume: str | Path | None = None) -> Stream:
         """A stream of inputs in time order: a new one, or the one that `Stream.save` wrote to `resume`."""

@@ -14,7 +14,7 @@ from torch.autograd.function import once_differentiable
 from misgiving.nn.activations import Rectifier
 from misgiving.nn.moments import Moments
 
-_VALUES_AT_ONCE = 1 << 19  # on a CPU, the passes over a piece of this size stay in the cache
+_VALUES_AT_ONCE = 1 << 18  # on a CPU, the passes over a piece of this size stay in the cache
 
 
 def quadrature(
@@ -33,11 +33,8 @@ def quadrature(
 
 
 def _pieces(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    first = tensors[0]
-    if not first.is_cpu or first.numel() <= 1.5 * _VALUES_AT_ONCE:
-        return iter([tensors])
-    rows = max(1, _VALUES_AT_ONCE // first[0].numel())
-    return zip(*(tensor.split(rows) for tensor in tensors), strict=True)
+    count = round(tensors[0].numel() / _VALUES_AT_ONCE) if tensors[0].is_cpu else 1
+    return zip(*(tensor.chunk(count) for tensor in tensors), strict=True) if count > 1 else iter([tensors])
 
 
 def _rectified(
@@ -61,14 +58,14 @@ def _rectified(
             step = function.overwrite(mu.add(sigma, alpha=z)).sub_(centre)
             if index:
                 u.add_(step, alpha=weight)
-                second.addcmul_(step, step)
+                second.addcmul_(step, step, value=weight)
             else:
                 torch.mul(step, weight, out=u)
-                torch.mul(step, step, out=second)
+                torch.mul(step, u, out=second)
             if kept is not None:
                 steps.append(step)
         torch.add(centre, u, out=out_mean)
-        second.mul_(weight).addcmul_(u, u, value=-1)
+        second.addcmul_(u, u, value=-1)
         if weight * len(points) > 0.5:  # else u² is at most half of what it is taken from
             second.relu_()
         if kept is not None:

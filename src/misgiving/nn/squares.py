@@ -1,5 +1,6 @@
 """Sums of squares in one pass each way. Autograd's own take three passes back, which adds up over a network."""
 
+from functools import reduce
 from typing import Any
 
 import torch
@@ -18,7 +19,10 @@ class _SumOfSquares(torch.autograd.Function):
 
 
 def _sum_of_squares(x: Tensor, dim: int | None) -> Tensor:
-    if dim is not None and x.stride(dim) == 1 and x.shape[dim] >= 16:  # elsewhere the norm is not vectorised
+    if dim is not None and x.shape[dim] <= 4:  # reducing over an image's few colours is not vectorised
+        first, *others = x.split(1, dim)
+        return reduce(lambda total, part: total.addcmul_(part, part), others, first * first)
+    if dim is not None and x.stride(dim) == 1:
         return torch.linalg.vector_norm(x, dim=dim, keepdim=True).square_()
     return (x * x).sum(dim, keepdim=dim is not None)
 

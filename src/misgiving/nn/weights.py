@@ -68,8 +68,8 @@ class Conv(GaussianWeights):
 def _box_filter(layer: AnyConv, maps: Tensor) -> Tensor:
     """Each map's sums over the layer's windows."""
     kernel, padding = layer.kernel_size, layer.padding
-    plain_windows = layer.dilation == (1, 1) and layer.padding_mode == "zeros" and not isinstance(padding, str)
-    if not (plain_windows and all(2 * int(pad) <= side for pad, side in zip(padding, kernel, strict=True))):
+    plain_windows = layer.dilation == (1, 1) and layer.padding_mode == "zeros"
+    if not plain_windows or isinstance(padding, str) or any(2 * p > k for p, k in zip(padding, kernel, strict=True)):
         return layer._conv_forward(maps, maps.new_ones(layer.groups, 1, *kernel), None)
     if maps.shape[1] > 1:
         return F.avg_pool2d(maps, kernel, layer.stride, padding, divisor_override=1)

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -18,7 +19,7 @@ BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, BLACK = (
     "#56B4E9",
     "#000000",
 )
-LINES = [
+LINES: list[dict[str, Any]] = [
     {"color": colour, "linestyle": dashes}
     for colour, dashes in zip(
         (BLUE, ORANGE, GREEN, PURPLE, BLACK, VERMILION), ("-", "--", "-.", "-", ":", "--"), strict=True

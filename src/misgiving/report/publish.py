@@ -1,6 +1,7 @@
 """A comparison as a W&B report."""
 
 import re
+from typing import Any
 
 from misgiving.errors import ConfigError
 from misgiving.report.study import Study
@@ -26,7 +27,7 @@ def publish(study: Study) -> str:
         raise ConfigError("W&B reports need an extra: pip install '.[reports]' in the misgiving checkout.") from error
     import wandb
 
-    blocks = [wr.H1("Verdict")]
+    blocks: list[Any] = [wr.H1("Verdict")]
     for variant in study.variants:
         lines = [f"- **{_literal(heading)}.** {_literal(sentence)}" for heading, sentence in verdict(variant)]
         blocks += [wr.H2(variant.label), wr.MarkdownBlock("\n".join(lines))]
@@ -35,11 +36,11 @@ def publish(study: Study) -> str:
         blocks += [wr.H2(table.title), wr.P(table.caption), wr.MarkdownBlock(markdown(table))]
     settings = study.runs[0].config["logger"]
     try:
-        entity = settings["entity"] or wandb.Api().default_entity
+        entity = settings["entity"] or wandb.Api().default_entity or ""
         if ids := [run.facts["wandb_id"] for run in study.runs if run.facts["wandb_id"]]:
             bars = [f"{name}/risk/failure_auroc" for name in study.having("corrupted")]
             bars += [f"{name}/novelty/auroc" for name in study.having("novel")]
-            charts = [wr.LinePlot(x="epoch", y=[name]) for name in ("val/accuracy", "train/loss")]
+            charts: list[Any] = [wr.LinePlot(x="epoch", y=[name]) for name in ("val/accuracy", "train/loss")]
             charts += [wr.BarPlot(metrics=[name]) for name in ("test/model/accuracy", *bars)]
             runset = wr.Runset(entity, settings["project"], filters=f"ID in {ids!r}")
             blocks += [wr.H1("Runs"), wr.PanelGrid(runsets=[runset], panels=charts)]

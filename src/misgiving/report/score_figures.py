@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ def _tables(variant: Variant, *kinds: str) -> dict[str, pd.DataFrame]:
     return {name: scores[scores["set"] == name] for name in variant.names(*kinds)}
 
 
-def _lines(variant: Variant, detectors: tuple[str, ...] = _SHOWN) -> Iterator[tuple[str, dict[str, str]]]:
+def _lines(variant: Variant, detectors: tuple[str, ...] = _SHOWN) -> Iterator[tuple[str, dict[str, Any]]]:
     styles = dict(zip(_SHOWN, LINES, strict=True)) | {"temperature": LINES[0]}
     return ((name, styles[name]) for name in detectors if name in variant.detectors)
 

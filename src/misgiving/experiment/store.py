@@ -21,6 +21,8 @@ from misgiving.files import atomic
 from misgiving.models import Method
 from misgiving.tensors import save_tensors
 
+History = list[dict[str, float]]
+
 TRAINING_CODE = ("nn", "networks", "models", "data", "preprocessing.py")
 
 
@@ -38,7 +40,7 @@ def code_version(*places: str) -> str:
     return digest([file.read_text("utf-8") for file in files])
 
 
-def _log(logger: Logger | None, epochs: list[dict[str, float]]) -> None:
+def _log(logger: Logger | None, epochs: History) -> None:
     for values in epochs:
         if logger is not None:
             logger.log_metrics(values)
@@ -47,15 +49,16 @@ def _log(logger: Logger | None, epochs: list[dict[str, float]]) -> None:
 class EpochCheckpoint(Checkpoint):
     """Saves after each epoch, and keeps the curves in the checkpoint so that they survive a restart."""
 
-    def __init__(self, path: Path, logger: Logger | None) -> None:
-        self.path, self.logger = path, logger
-        self.history: list[dict[str, float]] = []
+    def __init__(self, path: Path, logger: Logger | None, epochs_before: int = 0) -> None:
+        self.path, self.logger, self.epochs_before = path, logger, epochs_before
+        self.history: History = []
 
     def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         values = {name: float(value) for name, value in trainer.callback_metrics.items()}
-        self.history.append({"epoch": trainer.current_epoch + 1, **values})
+        epoch = self.epochs_before + trainer.current_epoch + 1
+        self.history.append({"epoch": epoch, **values})
         _log(self.logger, self.history[-1:])
-        say(f"Epoch {trainer.current_epoch + 1}: " + ", ".join(f"{name} {value:.4g}" for name, value in values.items()))
+        say(f"Epoch {epoch}: " + ", ".join(f"{name} {value:.4g}" for name, value in values.items()))
         with atomic(self.path) as path:
             trainer.save_checkpoint(path, weights_only=False)
 
@@ -83,10 +86,11 @@ class Entry:
         data: pl.LightningDataModule,
         make_trainer: Callable[[list[Callback]], pl.Trainer],
         logger: Logger | None,
-    ) -> list[dict[str, float]]:
-        """Leave the trained weights in `module`, and return the curves. A job that needs the same model waits."""
+        before: History,
+    ) -> History:
+        """Leave the trained weights in `module`, and return the curves after those `before`. A job that needs them waits."""
         weights, curves = self.folder / "weights.safetensors", self.folder / "history.json"
-        checkpoint = EpochCheckpoint(self.folder / "last.ckpt", logger)
+        checkpoint = EpochCheckpoint(self.folder / "last.ckpt", logger, len(before))
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / ".lock"):
             if weights.exists():
@@ -105,4 +109,4 @@ class Entry:
                     save_tensors(module.classifier.state_dict(), path)
                 checkpoint.path.unlink(missing_ok=True)
         module.classifier.load_state_dict(load_file(weights))
-        return json.loads(curves.read_text())
+        return before + json.loads(curves.read_text())

@@ -1,8 +1,10 @@
 """From a config to splits and a trained model."""
 
 import logging
+import math
 import warnings
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +20,8 @@ from misgiving.data.library import Library
 from misgiving.data.module import SplitsModule
 from misgiving.data.splits import Splits, make_splits
 from misgiving.errors import ConfigError
-from misgiving.experiment.store import Entry
-from misgiving.models import Method, Recipe
+from misgiving.experiment.store import Entry, History
+from misgiving.models import VDP, Method, Plain, Recipe
 from misgiving.networks import Blueprint
 from misgiving.tensors import fingerprint
 
@@ -80,18 +82,32 @@ def make_trainer(config: Config, callbacks: list[Callback], **fixed: Any) -> pl.
     return trainer
 
 
-def train(config: Config, module: Method, splits: Splits, logger: Logger | None) -> list[dict[str, float]]:
+def train(config: Config, module: Method, splits: Splits, logger: Logger | None) -> History:
     """Train `module`, or fetch its weights from the store. Returns the curves."""
+    steps = module.recipe.vdp_steps
+    if steps is None or not isinstance(module, VDP) or config["warm_start"]:
+        return _fit(config, module, splits, logger, bool(config["warm_start"]), [])
+    # The means come from the plain network, at under half the cost. All rules, and model=plain, share that network.
+    torch.manual_seed(config["seed"])
+    plain = Plain(module.blueprint, module.recipe, module.train_size)
+    history = _fit(config, plain, splits, logger, False, [])
+    module.start_from(plain.classifier)
+    epochs = math.ceil(steps / max(1, module.train_size // module.recipe.batch_size))
+    limits = {"max_epochs": epochs, "limit_train_batches": steps // epochs}
+    return _fit(config | {"trainer": config["trainer"] | limits}, module, splits, logger, True, history)
+
+
+def _fit(config: Config, module: Method, splits: Splits, logger: Logger | None, warm: bool, before: History) -> History:
     recipe = module.recipe
     settings = {**asdict(recipe), **config["trainer"]}
     identity = {
         "blueprint": asdict(module.blueprint),
-        "class": config["model"]["_target_"],
+        "class": type(module).__qualname__,
         "settings": {key: value for key, value in settings.items() if key not in _WITHOUT_EFFECT_ON_WEIGHTS},
         "seed": config["seed"],
         "data": [splits.train.fingerprint, splits.val.fingerprint, splits.classes],
-        "start": fingerprint(module.classifier.state_dict()) if config["warm_start"] else None,
+        "start": fingerprint(module.classifier.state_dict()) if warm else None,
     }
     data = SplitsModule(splits, recipe.batch_size, recipe.shift, recipe.flip, config["seed"])
     entry = Entry.of(Path(config["store"]), identity)
-    return entry.load_or_train(module, data, lambda callbacks: make_trainer(config, callbacks), logger)
+    return entry.load_or_train(module, data, partial(make_trainer, config), logger, before)

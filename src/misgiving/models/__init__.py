@@ -4,6 +4,6 @@ from misgiving.models.base import Method
 from misgiving.models.bbb import BBB
 from misgiving.models.plain import DeepEnsemble, MCDropout, Plain
 from misgiving.models.recipe import Recipe
-from misgiving.models.vdp import EnVDP, ExVDP, UnVDP
+from misgiving.models.vdp import VDP, EnVDP, ExVDP, UnVDP
 
-__all__ = ["BBB", "DeepEnsemble", "EnVDP", "ExVDP", "MCDropout", "Method", "Plain", "Recipe", "UnVDP"]
+__all__ = ["BBB", "VDP", "DeepEnsemble", "EnVDP", "ExVDP", "MCDropout", "Method", "Plain", "Recipe", "UnVDP"]

@@ -17,6 +17,8 @@ class Recipe:
     final_learning_rate: float
     schedule: str
     weight_decay: float
+    bfloat16: bool
+    vdp_steps: int | None
     variance_rate_factor: float
     loss: str
     penalty_weight: float
@@ -26,6 +28,7 @@ class Recipe:
     shift: int
     flip: bool
     net: str
+    width: float
     activation: str
     dropout: float
     thresholds_from: str
@@ -37,6 +40,8 @@ class Recipe:
                 raise ConfigError(f"recipe.{name} must be {' or '.join(allowed)}, not '{getattr(self, name)}'.")
         if self.epochs < 1 or self.batch_size < 2 or not self.learning_rate > 0:
             raise ConfigError("recipe.epochs must be at least 1, batch_size at least 2, and learning_rate above 0.")
+        if self.vdp_steps is not None and self.vdp_steps < 1:
+            raise ConfigError(f"recipe.vdp_steps must be null or at least 1, not {self.vdp_steps}.")
         for name in ("final_learning_rate", "weight_decay", "variance_rate_factor", "penalty_weight", "shift"):
             if not getattr(self, name) >= 0:
                 raise ConfigError(f"recipe.{name} cannot be {getattr(self, name)}.")

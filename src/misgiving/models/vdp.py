@@ -1,18 +1,31 @@
 """Variational density propagation, under each of its three activation rules."""
 
+from dataclasses import replace
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from misgiving.models.base import Method, Objective
 from misgiving.models.recipe import Recipe
 from misgiving.networks import Blueprint
 from misgiving.nn import expected_cross_entropy, gaussian_nll, kl_divergence, paper_penalty
 
+_FINE_TUNING = 0.02
+
 
 class VDP(Method):
     def __init__(self, network: Blueprint, recipe: Recipe, train_size: int, **options: Any) -> None:
         super().__init__(network, recipe, train_size, variance=recipe.init_variance, **options)
+
+    def start_from(self, trained: nn.Module) -> None:
+        """Take a trained plain network's weights as means. They go on at a lower rate; the variances' stays."""
+        self.classifier, recipe = self.blueprint.build(trained).train(), self.recipe
+        self.recipe = replace(
+            recipe,
+            learning_rate=recipe.learning_rate * _FINE_TUNING,
+            final_learning_rate=recipe.final_learning_rate * _FINE_TUNING,
+            variance_rate_factor=recipe.variance_rate_factor / _FINE_TUNING,
+        )
 
     def objective(self, x: Tensor, y: Tensor) -> Objective:
         logits, recipe = self.classifier(x), self.recipe

@@ -74,6 +74,25 @@ def mlp(layout: Layout) -> nn.Module:
     return _with_head(layers, units, layout, layout.dropout)
 
 
+def compact(layout: Layout) -> nn.Module:
+    """Three stages of two 3 × 3 convolutions, pooled after the first; then a global average and a linear layer.
+
+    The first convolution strides over large images, to bring them down to at most 64 positions a side.
+    """
+    layers: dict[str, nn.Module] = {}
+    channels = layout.shape[0]
+    for index, count in enumerate((64, 64, 128, 128, 256, 256), start=1):
+        stride = math.ceil(max(layout.shape[1:]) / 64) if index == 1 else 1
+        layers[f"conv{index}"] = nn.Conv2d(channels, layout.filters(count), 2 * stride + 1, stride, stride, bias=False)
+        channels = layout.filters(count)
+        if index % 2:
+            layers[f"pool{index}"] = nn.MaxPool2d(2, ceil_mode=True)
+        layers[f"norm{index}"] = nn.BatchNorm2d(channels)
+        layers[f"act{index}"] = layout.activation()
+    layers["average"] = nn.AdaptiveAvgPool2d(1)
+    return _with_head(layers, channels, layout, layout.dropout)
+
+
 def _normed_conv(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Module:
     return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs))
 
@@ -105,4 +124,4 @@ def resnet18(layout: Layout) -> nn.Module:
     return _with_head(layers, channels, layout, layout.dropout)
 
 
-ARCHITECTURES = {network.__name__: network for network in (paper_mnist, paper_cifar10, mlp, resnet18)}
+ARCHITECTURES = {network.__name__: network for network in (compact, paper_mnist, paper_cifar10, mlp, resnet18)}

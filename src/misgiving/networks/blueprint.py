@@ -50,8 +50,10 @@ class Blueprint:
     init_deviation: float | None = None
     options: dict[str, Any] = field(default_factory=dict)
 
-    def build(self) -> nn.Module:
-        classifier = _look_up(METHODS, self.method, "method")(self._plain_network, **self.options)
+    def build(self, trained: nn.Module | None = None) -> nn.Module:
+        """The classifier around a fresh plain network, or around a `trained` one."""
+        make = self._plain_network if trained is None else lambda: trained
+        classifier = _look_up(METHODS, self.method, "method")(make, **self.options)
         return classifier.to(memory_format=torch.channels_last)
 
     def _plain_network(self) -> nn.Module:

@@ -2,4 +2,4 @@
 name: ${recipe.net}
 activation: ${recipe.activation}
 dropout: ${recipe.dropout}
-width: 1.0  # multiplies the number of filters
+width: ${recipe.width}  # multiplies the number of filters

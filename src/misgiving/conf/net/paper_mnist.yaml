@@ -2,3 +2,4 @@ defaults: [auto, _self_]
 name: paper_mnist
 activation: relu
 dropout: ${pick:${model.name},{mcdropout:0.1},0.0}
+width: 1.0

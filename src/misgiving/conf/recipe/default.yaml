@@ -1,17 +1,20 @@
 name: default
-net: paper_${data.family}
-activation: ${pick:${data.family},{mnist:relu,cifar10:elu}}
+net: compact
+width: ${pick:${data.family},{mnist:0.25,cifar10:1.0}}
+activation: relu
 dropout: 0.1
 init_deviation: null
 init_variance: null
 
-epochs: ${pick:${data.family},{mnist:10,cifar10:30}}
-batch_size: 50
+epochs: ${pick:${data.family},{mnist:8,cifar10:12}}
+vdp_steps: 300
+bfloat16: true
+batch_size: 64
 schedule: cosine
-learning_rate: 3e-3
+learning_rate: 4e-3
 final_learning_rate: 0.0
 variance_rate_factor: 10.0
-weight_decay: 0.02
+weight_decay: 0.1
 
 loss: elbo
 penalty_weight: 0.01

@@ -3,10 +3,13 @@ name: paper
 net: ${pick:${data.family},{mnist:${pick:${model.name},{bbb:mlp},paper_mnist},cifar10:paper_cifar10}}
 activation: ${pick:${data.family},{mnist:${pick:${model.name},{unvdp:elu,envdp:elu},relu},cifar10:elu}}
 dropout: ${pick:${data.family},{mnist:${pick:${model.name},{mcdropout:0.1},0.0},cifar10:0.2}}
+width: 1.0
 init_deviation: 0.05
 init_variance: ${pick:${data.family},{mnist:0.105083,cifar10:0.00100728}}  # softplus of -2.2 and of -6.9
 
 epochs: ${pick:${data.family},{mnist:20,cifar10:500}}
+vdp_steps: null
+bfloat16: false
 batch_size: 50
 schedule: quadratic
 learning_rate: ${pick:${data.family},{mnist:1e-3,cifar10:2e-4}}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +14,23 @@ from misgiving.nn import log_odds
 
 
 def as_tensor(values: Any) -> Tensor:
-    return values.detach() if isinstance(values, Tensor) else torch.tensor(values)
+    """From a tensor, an array, or a list of either."""
+    if isinstance(values, Tensor):
+        return values.detach()
+    try:
+        return torch.from_numpy(np.array(values, order="C"))
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise DataError(f"Cannot make one array of numbers from this {type(values).__name__}: {error}") from error
+
+
+def are_probabilities(values: Tensor) -> bool:
+    return values.shape[1] > 1 and bool((values >= 0).all() and ((values.float().sum(1) - 1).abs() < 1e-2).all())
+
+
+def log_probabilities(values: Tensor) -> Tensor:
+    """Logits from class probabilities, or from a binary classifier's single one."""
+    values = torch.cat([1 - values, values], 1) if values.shape[1] == 1 else values
+    return values.clamp_min(torch.finfo(values.dtype).tiny).log()
 
 
 def two_or_more_logits(logits: Tensor) -> Tensor:
@@ -39,10 +56,17 @@ class Outputs:
 
     @classmethod
     def of(cls, embeddings: Any, logits: Any) -> "Outputs":
-        """From arrays computed elsewhere. `embeddings` is N × width, or a dict of such arrays by layer."""
+        """From arrays computed elsewhere. `embeddings` is N × width, or a dict of such arrays by layer.
+
+        Rows of `logits` that sum to 1 are taken as probabilities. A single column is always a logit.
+        """
         named = embeddings if isinstance(embeddings, Mapping) else {"embedding": embeddings}
         features = {name: as_tensor(values).float().cpu() for name, values in named.items()}
-        outputs = cls(two_or_more_logits(as_tensor(logits).float().cpu()), features)
+        given = as_tensor(logits).float().cpu()
+        outputs = cls(
+            log_probabilities(given) if given.dim() == 2 and are_probabilities(given) else two_or_more_logits(given),
+            features,
+        )
         for name, values in features.items():
             if values.dim() != 2 or len(values) != len(outputs):
                 raise DataError(

@@ -25,6 +25,11 @@ def run(arguments: Namespace) -> None:
         choices["shift"] = f"[{','.join(shifts) or 'none'}]"
     if "detector" not in keys:
         choices["detector"] = f"[{','.join(earlier.config.get('detector', {})) or 'none'}]"
+    if "logger" not in keys and earlier.config["logger"]["mode"] == "disabled":
+        choices["logger"] = "none"
+    for name, settings in earlier.config.get("shift", {}).items():  # some shifts cannot be composed without one
+        if "shift" not in keys and settings.get("path") and f"shift.{name}.path" not in keys:
+            choices[f"shift.{name}.path"] = settings["path"]
     train(
         [*(f"{group}={choice}" for group, choice in choices.items()), f"evaluate={arguments.run}", *arguments.overrides]
     )

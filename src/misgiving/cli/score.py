@@ -67,13 +67,15 @@ def _from_parts(parts: dict[str, Part], size: int) -> Iterator[Chunk]:
 
 def run(arguments: Namespace) -> None:
     keep_freed_memory()
-    check_target(arguments.output, arguments.overwrite)
-    monitor, decoder, size = _open(arguments.bundle, arguments.model)
     live, state = arguments.input == "-", getattr(arguments, "state", None)
+    resumed = state if state and state.exists() else None
+    append = live and bool(resumed) and not arguments.overwrite
+    check_target(arguments.output, live, arguments.overwrite or append)
+    monitor, decoder, size = _open(arguments.bundle, arguments.model)
     chunks = _from_stdin() if live else _from_parts(readers.read(Path(arguments.input)), size)
-    stream = monitor.stream(state if state and state.exists() else None) if arguments.command == "monitor" else None
+    stream = monitor.stream(resumed) if arguments.command == "monitor" else None
     counts = Counter[str]()
-    with writing(arguments.output, stream.update([]) if stream else monitor.assess([]), live) as write:
+    with writing(arguments.output, stream.update([]) if stream else monitor.assess([]), live, append) as write:
         for chunk in chunks:
             decoded = decoder(chunk)
             result = monitor.assess(decoded.inputs).with_rejected(decoded.problems)

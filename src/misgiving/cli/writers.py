@@ -28,9 +28,10 @@ def _cells(values: np.ndarray) -> list[str]:
     return [as_text_cell(text) for text in values.tolist()]
 
 
-def _csv(file: TextIO, empty: Assessment) -> Write:
+def _csv(file: TextIO, empty: Assessment, header: bool = True) -> Write:
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(["id", *empty.columns()])
+    if header:
+        writer.writerow(["id", *empty.columns()])
     file.flush()
 
     def write(ids: Sequence[str], result: Assessment) -> None:
@@ -57,15 +58,17 @@ def _parquet(path: Path, empty: Assessment, stack: ExitStack) -> Write:
     return write
 
 
-def check_target(path: Path | None, overwrite: bool) -> None:
+def check_target(path: Path | None, live: bool, may_exist: bool) -> None:
+    if path is not None and live and path.suffix.lower() == ".parquet":
+        raise ConfigError("Paths from stdin need a .csv output: a Parquet file is unreadable until it is closed.")
     if path is not None and path.suffix.lower() not in (".csv", ".parquet"):
         raise ConfigError(f"The output must end in .csv or .parquet, not {path.name}.")
-    if path is not None and path.exists() and not overwrite:
+    if path is not None and path.exists() and not may_exist:
         raise ConfigError(f"{path} exists. Choose another name, or pass --overwrite.")
 
 
 @contextmanager
-def writing(path: Path | None, empty: Assessment, live: bool) -> Iterator[Write]:
+def writing(path: Path | None, empty: Assessment, live: bool, append: bool) -> Iterator[Write]:
     """`empty` gives the columns. A `live` file grows row by row; any other appears whole, or not at all."""
     with ExitStack() as stack:
         if path is None:
@@ -76,4 +79,5 @@ def writing(path: Path | None, empty: Assessment, live: bool) -> Iterator[Write]
         if path.suffix.lower() == ".parquet":
             yield _parquet(path, empty, stack)
         else:
-            yield _csv(stack.enter_context(path.open("w", encoding="utf-8", newline="")), empty)
+            file = stack.enter_context(path.open("a" if append else "w", encoding="utf-8", newline=""))
+            yield _csv(file, empty, header=not file.tell())

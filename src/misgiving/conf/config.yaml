@@ -36,6 +36,7 @@ monitor:
   references: 5000
   coreset: null  # a share of the training set or a count; by default 2%, and at least 50 a class
   layers: null
+  ablation: false  # also score risk and novelty without each kind of signal
 
 statistical:
   sigmas: [0.05, 0.1, 0.2, 0.3, 0.4, 0.5]

@@ -15,7 +15,7 @@ from misgiving.preprocessing import channels_first
 CHUNK_ROWS = 512
 _CHUNK_VALUES = 1 << 24
 SPLIT_NAMES = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val"}
-SPLIT_NAMES |= {"test": "test", "testing": "test", "t10k": "test"}
+SPLIT_NAMES |= {"test": "test", "testing": "test", "t10k": "test", "dev": "val"}
 UNSPLIT = "all"
 
 ImageFile = Path | BinaryIO

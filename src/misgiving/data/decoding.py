@@ -15,6 +15,7 @@ from misgiving.preprocessing import conform, find_unusable, to_bytes
 SUFFIXES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
 SUFFIXES |= {".ppm", ".pgm", ".pbm", ".pnm", ".heic", ".heif"}
 MAX_PIXELS = 120_000_000
+_TWELVE_BITS = 4096
 
 
 def open_image(file: ImageFile) -> Image.Image:
@@ -25,6 +26,8 @@ def open_image(file: ImageFile) -> Image.Image:
                 raise DataError(f"{image.width} × {image.height} is over the limit of {MAX_PIXELS:,} pixels")
             ImageOps.exif_transpose(image, in_place=True)
             return _eight_bit(image)
+    except DataError:
+        raise
     except UnidentifiedImageError as error:
         raise DataError("unreadable file: not an image format that Pillow knows") from error
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
@@ -36,6 +39,8 @@ def _eight_bit(image: Image.Image) -> Image.Image:
         values = np.asarray(image) / (1 if image.mode == "F" else 65535)
         if not (values.min() >= 0 and values.max() <= 1):
             raise DataError("its values fit neither 16 bits nor floats in [0, 1]")
+        if image.mode != "F" and 0 < (peak := round(values.max() * 65535)) < _TWELVE_BITS:
+            raise DataError(f"wrong scale: a 16-bit image that peaks at {peak} would be black; rescale it to 65,535")
         return Image.fromarray((values * 255).round().astype(np.uint8))
     mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
     return image if image.mode == mode else image.convert(mode)

@@ -51,6 +51,15 @@ def _carve(examples: Examples, share: float, seed: int) -> tuple[Examples, Examp
     return examples[~carved], examples[carved]
 
 
+def _refuse_labelled(extra: Part) -> None:
+    """Beside named splits, a loose picture is a stray file; a labelled one would be data left out in silence."""
+    for chunk in extra.chunks():
+        if chunk.labels is not None and len(labelled := np.flatnonzero(chunk.labels.astype(str) != "")):
+            raise DataError(
+                f"{extra.origin}: {chunk.ids[labelled[0]]} lies in no split. Beside train, name them val and test."
+            )
+
+
 def _shape(part: Part, size: int | list[int] | None) -> tuple[int, ...]:
     channels, *sides = usual_shape(part)
     if size is not None:
@@ -85,6 +94,8 @@ def make_splits(
     source = parts.get("train", parts.get(UNSPLIT))
     if source is None:
         raise DataError(f"{next(iter(parts.values())).origin} has no training split, only: {', '.join(parts)}.")
+    if "train" in parts and UNSPLIT in parts:
+        _refuse_labelled(parts[UNSPLIT])
     shape, names = _shape(source, size), source.names or names
     train = collect(source, shape, names)
     if (train.labels == "").any():

@@ -1,6 +1,7 @@
 """Scores of mistrust, one a file."""
 
 from misgiving.detectors.base import Detector, Reference
+from misgiving.detectors.combined import Combined
 from misgiving.detectors.dropout import Dropout
 from misgiving.detectors.energy import Energy
 from misgiving.detectors.entropy import Entropy
@@ -8,10 +9,8 @@ from misgiving.detectors.kl_uniform import KLUniform
 from misgiving.detectors.knn import KNN
 from misgiving.detectors.mahalanobis import Mahalanobis
 from misgiving.detectors.msp import MSP
-from misgiving.detectors.novelty import Novelty
 from misgiving.detectors.odin import ODIN
 from misgiving.detectors.relative_mahalanobis import RelativeMahalanobis
-from misgiving.detectors.risk import Risk
 from misgiving.detectors.temperature import Temperature
 from misgiving.detectors.trust_lapse import TrustLapse
 from misgiving.detectors.variance import Variance
@@ -21,16 +20,15 @@ __all__ = [
     "KNN",
     "MSP",
     "ODIN",
+    "Combined",
     "Detector",
     "Dropout",
     "Energy",
     "Entropy",
     "KLUniform",
     "Mahalanobis",
-    "Novelty",
     "Reference",
     "RelativeMahalanobis",
-    "Risk",
     "Temperature",
     "TrustLapse",
     "Variance",

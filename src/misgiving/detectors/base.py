@@ -15,7 +15,10 @@ from misgiving.probe import Probe
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """A class-balanced sample of the training set, and held-out data. `coreset` are rows of `train`."""
+    """A class-balanced sample of the training set, and held-out data. `coreset` are rows of `train`.
+
+    `stressed` are outputs and labels of held-out inputs that were spoilt on purpose.
+    """
 
     train: Outputs
     labels: Tensor
@@ -24,6 +27,7 @@ class Reference:
     val: Outputs
     val_labels: Tensor | None = None
     probe: Probe | None = None
+    stressed: tuple[Outputs, Tensor] | None = None
 
     @cached_property
     def shared_gaussians(self) -> Gaussians:

@@ -31,4 +31,8 @@ class Dropout(Detector):
         assert outputs.inputs is not None
         with evaluating(self.probe.model), torch.no_grad():
             draws = sample_dropout(self.probe.model, outputs.inputs, self.samples)
-            return Samples(torch.stack([self.probe.as_logits(draw) for draw in draws])).predictive_variance().cpu()
+            return (
+                Samples(torch.stack([self.probe.as_logits(draw, len(outputs)) for draw in draws]))
+                .predictive_variance()
+                .cpu()
+            )

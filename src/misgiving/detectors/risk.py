@@ -1,47 +1,62 @@
 """The monitor's answer to: how likely is this prediction to be wrong?"""
 
+from dataclasses import dataclass
+
 import numpy as np
+import torch
 from torch import Tensor
 
-from misgiving.detectors.base import Detector, Reference
-from misgiving.outputs import Outputs
+from misgiving.detectors.signals import kind_of
+
+Cases = tuple[dict[str, Tensor], Tensor]  # signals, and which predictions were wrong
 
 
-class Risk(Detector):
-    """sigmoid(offset − slope × log odds of the prediction), fitted to the errors on held-out data.
+def _terms(signals: dict[str, Tensor], names: list[str]) -> Tensor:
+    # Texture can be dozens of deviations out on an input that is still easy to classify.
+    return torch.stack([signals[name].asinh() if kind_of(name) == "texture" else signals[name] for name in names], 1)
 
-    A weak prior pulls towards the model's own 1 − p, which stands where there are no labels, and keeps the fit finite
-    where there are no errors.
-    """
 
-    name = "risk"
+def _logistic(terms: np.ndarray, wrong: np.ndarray, start: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """Weights of at least `least`, and an offset last. A unit Gaussian prior around `start` keeps them finite."""
+    from scipy.optimize import minimize  # slow to import, and scoring does not need it
+    from scipy.special import expit
 
-    def __init__(self, slope: float = 1.0, offset: float = 0.0) -> None:
-        self.slope, self.offset = slope, offset
+    design = np.column_stack([terms, np.ones(len(terms))])
 
-    def _fit(self, reference: Reference) -> None:
-        from scipy.optimize import minimize  # slow to import, and scoring does not need it
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        z, offset = design @ weights, weights - start
+        return np.logaddexp(0, np.where(wrong, -z, z)).sum() + offset @ offset / 2, design.T @ (
+            expit(z) - wrong
+        ) + offset
 
-        if reference.val_labels is None:
-            return
-        odds, wrong = reference.val.log_odds.numpy(), (reference.val.prediction != reference.val_labels).numpy()
+    return minimize(loss, start, jac=True, bounds=[*((bound, None) for bound in least), (None, None)]).x
 
-        def loss(parameters: np.ndarray) -> float:
-            log_slope, offset = parameters
-            z = offset - np.exp(log_slope) * odds
-            return float(np.logaddexp(0, np.where(wrong, -z, z)).sum() + (log_slope**2 + offset**2) / 2)
 
-        log_slope, offset = minimize(loss, np.zeros(2), bounds=[(-15, 5), (-10, 10)]).x
-        self.slope, self.offset = float(np.exp(log_slope)), float(offset)
+@dataclass(frozen=True)
+class Risk:
+    """sigmoid(offset + Σ weight × signal), with no negative weight."""
 
-    def _score(self, outputs: Outputs) -> Tensor:
-        return (self.offset - self.slope * outputs.log_odds).sigmoid()
-
-    def state(self) -> dict[str, float]:
-        return {"slope": self.slope, "offset": self.offset}
+    weights: dict[str, float]
+    offset: float
 
     @classmethod
-    def restore(cls, facts: dict[str, float]) -> "Risk":
-        detector = cls(**facts)
-        detector.fitted = True
-        return detector
+    def of_the_model(cls, median: float, spread: float) -> "Risk":
+        """The model's own 1 − p, given the scale of the signal `odds`."""
+        return cls({"odds": spread}, median)
+
+    def refitted(self, clean: Cases, stressed: Cases | None) -> "Risk":
+        """Weigh the signals on all cases, since clean ones hold few errors; then calibrate on the clean ones alone."""
+        names, cases = list(clean[0]), [clean] if stressed is None else [clean, stressed]
+        terms = torch.cat([_terms(signals, names) for signals, _ in cases]).numpy()
+        wrong, count = torch.cat([wrong for _, wrong in cases]).numpy(), len(clean[1])
+        start = np.array([*(self.weights.get(name, 0.0) for name in names), self.offset])
+        *weights, offset = _logistic(terms, wrong, start, 1e-3 * start[:-1])
+        z = terms[:count] @ np.array(weights) + offset
+        slope, shift = _logistic(z[:, None], wrong[:count], np.array([1.0, 0.0]), np.array([1e-2]))
+        return Risk(
+            {name: float(slope * w) for name, w in zip(names, weights, strict=True)}, float(slope * offset + shift)
+        )
+
+    def __call__(self, signals: dict[str, Tensor]) -> Tensor:
+        terms = _terms(signals, list(self.weights))
+        return (terms @ terms.new_tensor(list(self.weights.values())) + self.offset).sigmoid()

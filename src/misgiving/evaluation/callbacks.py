@@ -69,7 +69,12 @@ class Scoring(pl.Callback):
         train, val = (OrderedBatches(examples, splits.classes) for examples in (splits.train, splits.val))
         reference, _ = gather_reference(self.probe, train, val, settings["references"], settings["coreset"])
         monitor = Monitor.from_reference(
-            reference, splits.classes, self.rates, PixelGuard(list(splits.shape)), module.blueprint
+            reference,
+            splits.classes,
+            self.rates,
+            PixelGuard(list(splits.shape)),
+            module.blueprint,
+            settings["ablation"],
         )
         monitor.save(self.folder / runs.BUNDLE)
         fitted, not_applicable = [], {}
@@ -78,7 +83,7 @@ class Scoring(pl.Callback):
                 fitted.append(detector.fit(reference))
             except NotApplicableError as reason:
                 not_applicable[detector.name] = str(reason)
-        self.table = ScoreTable(monitor, [*fitted, monitor.risk, monitor.novelty])
+        self.table = ScoreTable(monitor, [*fitted, monitor.detector])
         self.facts |= {
             "not_applicable": not_applicable,
             "rates": asdict(self.rates),

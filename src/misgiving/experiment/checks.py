@@ -21,6 +21,7 @@ _RULES = {
     "data.split_seed": _COUNT,
     "data.test_share": _SHARE,
     "data.validation_share": _SHARE,
+    "monitor.ablation": _FLAG,
     "monitor.coreset": _SIZE,
     "monitor.references": _POSITIVE,
     "statistical.confidence": _SHARE,

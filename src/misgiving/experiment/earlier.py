@@ -12,7 +12,7 @@ from misgiving.models import Method
 from misgiving.monitor import bundle
 from misgiving.runs import Run
 
-_KEPT = ("model", "net", "recipe", "seed", "warm_start", "data", "monitor", "statistical", "streams")
+_KEPT = ("model", "net", "recipe", "seed", "warm_start", "trainer", "data", "monitor", "statistical", "streams")
 
 
 def inherit(config: Config, run: Run, overrides: list[str]) -> Config:
@@ -22,7 +22,7 @@ def inherit(config: Config, run: Run, overrides: list[str]) -> Config:
         for name in merged.get(group, {}):
             merged[group][name] |= run.config.get(group, {}).get(name, {})
     for *parents, leaf in (override.lstrip("+").split("=")[0].split(".") for override in overrides):
-        if parents and parents[0] in merged:
+        if (parents and parents[0] in merged) or leaf == "trainer":
             reduce(getitem, parents, merged)[leaf] = reduce(getitem, parents, config)[leaf]
     return merged
 
@@ -43,4 +43,4 @@ def load_weights(module: Method, folder: Path) -> None:
 def training_overrides(run: Run | None) -> list[str]:
     """Those of the earlier run's overrides that still describe its model."""
     overrides = [] if run is None else run.facts["overrides"]
-    return [override for override in overrides if override.lstrip("+").startswith(("model", "net", "recipe", "data"))]
+    return [override for override in overrides if override.lstrip("+").startswith(_KEPT)]

@@ -88,11 +88,11 @@ class Entry:
         logger: Logger | None,
         before: History,
     ) -> History:
-        """Leave the trained weights in `module`, and return the curves after those `before`. A job that needs them waits."""
+        """Leave the trained weights in `module`, and return the curves after those `before`."""
         weights, curves = self.folder / "weights.safetensors", self.folder / "history.json"
         checkpoint = EpochCheckpoint(self.folder / "last.ckpt", logger, len(before))
         self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / ".lock"):
+        with FileLock(self.folder / ".lock"):  # another job that needs the same weights waits
             if weights.exists():
                 say(f"Reusing the weights in {self.folder}")
                 _log(logger, json.loads(curves.read_text()))

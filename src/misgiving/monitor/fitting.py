@@ -13,7 +13,9 @@ from misgiving.errors import ConfigError, DataError
 from misgiving.monitor.guard import RangeGuard, peaks
 from misgiving.monitor.loaders import Batch, batches
 from misgiving.monitor.sampling import check_labels, draw_sample
+from misgiving.monitor.stress import StressSample
 from misgiving.outputs import Outputs
+from misgiving.preprocessing import inputs_at_once
 from misgiving.probe import Probe
 
 
@@ -22,7 +24,9 @@ def run_model(probe: Probe | None, inputs: Tensor | Outputs) -> Outputs:
         return inputs
     if probe is None:
         raise ConfigError("This monitor has no model: give it Outputs.of(embeddings, logits), or load it with model=.")
-    return probe(inputs)
+    return Outputs.join(
+        [replace(probe(piece), inputs=None) for piece in inputs.split(inputs_at_once(inputs.shape[1:]))]
+    )
 
 
 class _InputSurvey:
@@ -62,12 +66,23 @@ def gather_reference(
         raise DataError("The held-out data is the training data. Thresholds need data that the model has not seen.")
     survey = _InputSurvey(probe)
     sample, seen = draw_sample(survey.watch(progress(batches(train), "Sampling the training set")), run, references)
-    held_out = [(replace(run(b.inputs), inputs=None), b.labels) for b in progress(batches(val), "Held-out data")]
+    held_out, stress = [], StressSample()
+    for batch in progress(batches(val), "Held-out data"):
+        held_out.append((run(batch.inputs), batch.labels))
+        if isinstance(batch.inputs, Tensor) and batch.labels is not None:
+            stress.add(batch.inputs, batch.labels)
     if not held_out:
         raise DataError("The held-out data is empty.")
     labelled = [labels for _, labels in held_out if labels is not None]
     val_labels = torch.cat(labelled) if len(labelled) == len(held_out) else None
     if val_labels is not None:
         check_labels(val_labels, sample.outputs.logits.shape[1])
-    val_outputs, rows = Outputs.join([outputs for outputs, _ in held_out]), sample.coreset(coreset, seen)
-    return Reference(sample.outputs, sample.labels, sample.ids, rows, val_outputs, val_labels, probe), survey.guard
+    val_outputs, rows, stressed = (
+        Outputs.join([outputs for outputs, _ in held_out]),
+        sample.coreset(coreset, seen),
+        None,
+    )
+    if probe is not None and probe.tapped and (spoilt := stress.spoilt()):
+        stressed = Outputs.join([run(x) for x, _ in spoilt]), torch.cat([labels for _, labels in spoilt])
+    reference = Reference(sample.outputs, sample.labels, sample.ids, rows, val_outputs, val_labels, probe, stressed)
+    return reference, survey.guard

@@ -25,7 +25,7 @@ class PixelGuard:
 
     def admit(self, batch: Any) -> tuple[Tensor, dict[int, str]]:
         images = as_tensor(batch)
-        if self.shape[0] > 1 and images.dim() == 3 and 3 in (images.shape[0], images.shape[2]):
+        if images.dim() == 3 and (images.shape[2] in (3, 4) or images.shape[0] == self.shape[0] == 3):
             raise DataError(f"Shape {tuple(images.shape)} looks like one colour image: add a batch dimension.")
         images = channels_first(images)
         problems = find_unusable(images)
@@ -44,9 +44,12 @@ class RangeGuard:
 
     def admit(self, batch: Any) -> tuple[Tensor, dict[int, str]]:
         x = as_tensor(batch)
-        if x.dim() != len(self.shape) + 1:
+        channels_moved = x.dim() == 4 and self.shape[0] <= 4 and x.shape[1] != self.shape[0]
+        if x.dim() != len(self.shape) + 1 or channels_moved:
             raise DataError(f"The monitor was fitted on batches of shape {('N', *self.shape)}, not {tuple(x.shape)}.")
-        if not (self.floats and len(x)):
+        if not self.floats:
+            if x.is_floating_point():
+                raise DataError("The monitor was fitted on integer inputs, so floats are on an unknown scale.")
             return x, {}
         x = x if x.is_floating_point() else x.float()
         peak = peaks(x)

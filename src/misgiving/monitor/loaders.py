@@ -56,7 +56,9 @@ def batches(loader: Iterable[Any]) -> Iterator[Batch]:
         if not isinstance(inputs, Outputs | Tensor | np.ndarray):
             raise DataError(f"A batch must be inputs or (inputs, labels) as tensors, not a {type(inputs).__name__}.")
         places, start = range(start, start + len(inputs)), start + len(inputs)
-        if ids is None or isinstance(ids, Tensor):
+        if isinstance(ids, Tensor):
+            ids = None if ids.is_floating_point() or ids.dim() != 1 else ids.tolist()
+        if ids is None:
             ids = places if rows is None else [_name_of(getattr(loader, "dataset", None), rows[i]) for i in places]
         inputs = inputs if isinstance(inputs, Outputs) else as_tensor(inputs)
         yield Batch(inputs, None if labels is None else _class_numbers(labels, len(inputs)), [str(i) for i in ids])

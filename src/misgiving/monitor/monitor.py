@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from misgiving.console import progress
-from misgiving.detectors import Novelty, Reference, Risk
+from misgiving.detectors import Combined, Reference
 from misgiving.errors import BundleError, ConfigError, DataError
 from misgiving.monitor import bundle
 from misgiving.monitor.assessment import Assessment, class_array
@@ -22,7 +22,6 @@ from misgiving.monitor.stream import Stream
 from misgiving.monitor.thresholds import Rates, Thresholds
 from misgiving.networks import Blueprint
 from misgiving.outputs import Outputs
-from misgiving.preprocessing import inputs_at_once
 from misgiving.probe import Probe
 from misgiving.tensors import fingerprint
 
@@ -33,8 +32,7 @@ _NEIGHBOURS_NAMED = 3
 class Monitor:
     """Says accept, flag or reject for each input. Make one with `fit`, `from_outputs` or `misgiving.load`."""
 
-    risk: Risk
-    novelty: Novelty
+    detector: Combined
     classes: list[str]
     rates: Rates
     thresholds: Thresholds
@@ -90,14 +88,13 @@ class Monitor:
         rates: Rates,
         guard: PixelGuard | RangeGuard | None,
         blueprint: Blueprint | None = None,
+        ablation: bool = False,
     ) -> "Monitor":
         """With a `blueprint`, the bundle holds the network too."""
-        risk, novelty, probe, val = Risk().fit(reference), Novelty().fit(reference), reference.probe, reference.val
-        calibrated = _calibrated(risk.score(val).numpy(), novelty.score(val).numpy(), rates)
+        detector, probe, val = Combined(ablation).fit(reference), reference.probe, reference.val
+        calibrated = _calibrated(*_scores(detector, val), rates)
         weights = None if probe is None else fingerprint(probe.model.state_dict())
-        return cls(
-            risk, novelty, classes, rates, *calibrated, probe, guard, blueprint, weights, val.variance is not None
-        )
+        return cls(detector, classes, rates, *calibrated, probe, guard, blueprint, weights, val.variance is not None)
 
     def calibrate(self, loader: Any, **rates: Any) -> None:
         """Set new thresholds from a site's own clean data, which needs no labels. `rates` are as for `fit`."""
@@ -125,7 +122,7 @@ class Monitor:
         if not (finite := outputs.finite()).all():
             broken = dict.fromkeys((~finite).nonzero()[:, 0].tolist(), "its logits or features hold NaN or infinity")
             return self.assess(outputs[finite]).with_rejected(broken)
-        risk, novelty = self.risk.score(outputs).numpy(), self.novelty.score(outputs).numpy()
+        risk, novelty = _scores(self.detector, outputs)
         verdict = self.thresholds.verdicts(risk, novelty)
         reason = self._reasons(outputs, risk, novelty, verdict)
         variance = None if outputs.variance is None else outputs.variance.numpy()
@@ -145,42 +142,40 @@ class Monitor:
         weights = {} if probe is None else probe.model.state_dict()
         if probe is not None and fingerprint(weights) != self.weights_fingerprint:
             raise BundleError("The model's weights have changed since the monitor was fitted. Fit it again.")
-        novelty, tensors = self.novelty.state()
+        detector, tensors = self.detector.state()
         facts = {
             "classes": self.classes,
             "blueprint": self.blueprint and asdict(self.blueprint),
             "weights_fingerprint": self.weights_fingerprint,
             "bayesian": self.bayesian,
-            "probabilities": probe is not None and probe.probabilities,
+            "probe": probe and {name: getattr(probe, name) for name in ("layers", "tapped", "probabilities")},
             "inputs": self.guard and asdict(self.guard),
             "rates": asdict(self.rates),
             "thresholds": asdict(self.thresholds),
-            "risk": self.risk.state(),
-            "novelty": novelty,
+            "detector": detector,
         }
         drift = {f"drift.{name}": torch.from_numpy(getattr(self.drift_test, name)) for name in ("reference", "limits")}
         bundle.write(
-            Path(folder), facts, {"monitor": tensors | drift} | ({"weights": weights} if self.blueprint else {})
+            Path(folder).expanduser(),
+            facts,
+            {"monitor": tensors | drift} | ({"weights": weights} if self.blueprint else {}),
         )
 
     def _outputs(self, inputs: Any) -> Outputs:
-        if not isinstance(inputs, Outputs) and self.probe is not None:
-            pieces = inputs.split(inputs_at_once(inputs.shape[1:]))
-            return Outputs.join([replace(self.probe(piece), inputs=None) for piece in pieces])
-        outputs = run_model(None, inputs)
-        if len(outputs.features) == len(self.novelty.widths) == 1:  # a single layer needs no name
-            outputs = replace(outputs, features=dict.fromkeys(self.novelty.widths, outputs.embedding))
+        outputs = run_model(self.probe, inputs)
+        if len(outputs.features) == len(self.detector.widths) == 1:  # a single layer needs no name
+            outputs = replace(outputs, features=dict.fromkeys(self.detector.widths, outputs.embedding))
         widths = {name: values.shape[1] for name, values in outputs.features.items()}
-        if (widths, outputs.logits.shape[1]) != (self.novelty.widths, len(self.classes)):
+        if (widths, outputs.logits.shape[1]) != (self.detector.widths, len(self.classes)):
             raise DataError(
-                f"The monitor was fitted on features {self.novelty.widths} and {len(self.classes)} classes, "
+                f"The monitor was fitted on features {self.detector.widths} and {len(self.classes)} classes, "
                 f"not {widths} and {outputs.logits.shape[1]}."
             )
         return outputs
 
     def _reasons(self, outputs: Outputs, risk: np.ndarray, novelty: np.ndarray, verdict: np.ndarray) -> np.ndarray:
         reasons, rows = np.full(len(verdict), "", object), (verdict != "accept").nonzero()[0]
-        nearest = self.novelty.nearest(outputs[torch.from_numpy(rows)], _NEIGHBOURS_NAMED) if len(rows) else []
+        nearest = self.detector.nearest(outputs[torch.from_numpy(rows)], _NEIGHBOURS_NAMED) if len(rows) else []
         for row, neighbours in zip(rows, nearest, strict=True):
             if verdict[row] == "reject":
                 signal, value, limit = "unlike the training data: novelty", novelty[row], self.thresholds.novelty
@@ -192,6 +187,11 @@ class Monitor:
                 f"{signal} {value:.3g} is {times} its threshold {limit:.3g}; nearest training examples: {examples}"
             )
         return reasons
+
+
+def _scores(detector: Combined, outputs: Outputs) -> tuple[np.ndarray, np.ndarray]:
+    columns = detector.columns(outputs)
+    return columns["risk"].numpy(), columns["novelty"].numpy()
 
 
 def _calibrated(risk: np.ndarray, novelty: np.ndarray, rates: Rates) -> tuple[Thresholds, DriftTest]:
@@ -216,13 +216,12 @@ def load(folder: str | Path, model: nn.Module | None = None) -> Monitor:
         raise BundleError(f"{folder} was not fitted to this model: the fingerprint of the weights differs.")
     tensors = parts["monitor"]
     return Monitor(
-        Risk.restore(facts["risk"]),
-        Novelty.restore(facts["novelty"], tensors),
+        Combined.restore(facts["detector"], tensors),
         facts["classes"],
         Rates(**facts["rates"]),
         Thresholds(**facts["thresholds"]),
         DriftTest(tensors["drift.reference"].numpy(), tensors["drift.limits"].numpy()),
-        None if model is None else Probe(model, facts["novelty"]["layers"], facts["probabilities"]),
+        None if model is None else Probe(model, **facts["probe"]),
         guard,
         blueprint,
         facts["weights_fingerprint"],

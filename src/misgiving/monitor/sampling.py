@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -80,7 +80,7 @@ def draw_sample(batches: Iterable[Batch], run: Callable[[Tensor | Outputs], Outp
         check_labels(batch.labels, len(worst))
         keys, seen = torch.from_numpy(generator.random(len(batch.labels))), seen + len(batch.labels)
         if len(rows := (keys < worst[batch.labels]).nonzero()[:, 0]):
-            outputs, ids = replace(run(batch.inputs[rows]), inputs=None), [batch.ids[row] for row in rows.tolist()]
+            outputs, ids = run(batch.inputs[rows]), [batch.ids[row] for row in rows.tolist()]
             pieces.append(Sample(outputs, batch.labels[rows], ids, keys[rows]))
             waiting += len(rows)
         if 2 * waiting > per_class * len(worst):

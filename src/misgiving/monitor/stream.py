@@ -42,12 +42,12 @@ class Stream:
     def save(self, path: str | Path) -> None:
         """Write the state, for `Monitor.stream(resume=path)`."""
         state = {"format": FORMAT, "calibration": self._calibration, "recent": self._state.recent.tolist()}
-        with atomic(Path(path)) as file:
+        with atomic(Path(path).expanduser()) as file:
             file.write_text(json.dumps(state))
 
     def restore(self, path: str | Path) -> None:
         try:
-            state = json.loads(Path(path).read_bytes())
+            state = json.loads(Path(path).expanduser().read_bytes())
             version, calibration, recent = (
                 int(state["format"]),
                 state["calibration"],

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import torch
@@ -36,6 +37,8 @@ def convert(
         raise ConfigError(f"Unknown rule {rule!r}. Choose from {', '.join(RULES)}.")
     if variance is not None and not variance >= 0:
         raise ConfigError(f"A variance cannot be {variance}.")
+    if unknown := set(options) - (set(signature(RULES[rule]).parameters) - {"function"}):
+        raise ConfigError(f"The rule {rule} has no option {', '.join(unknown)}.")
     with torch.inference_mode(False), torch.enable_grad():
         converted = _Conversion(trace(model), partial(RULES[rule], **options), variance, exact_hidden).run()
     return converted.train(model.training)
@@ -51,6 +54,7 @@ class _Conversion:
         self.graph = fx.Graph()
         self.copies: dict[fx.Node, fx.Node] = {}
         self.attributes: dict[str, Any] = {}
+        self.unchanged: set[object] = set()
         self.random: set[fx.Node] = set()
         self.elementwise: set[fx.Node] = set()
         self.hidden: set[fx.Node] = set()
@@ -75,6 +79,7 @@ class _Conversion:
     def _translate(self, node: fx.Node) -> fx.Node:
         if node.op == "output" or not (self._is_weighted(node) or self.random.intersection(node.all_input_nodes)):
             if node.op in ("call_module", "get_attr"):
+                self.unchanged.add(node.target)
                 owner, _, name = str(node.target).rpartition(".")
                 self.attributes[str(node.target)] = getattr(self.traced.get_submodule(owner), name)
             return self._copy(node, self.copies.__getitem__)
@@ -82,7 +87,7 @@ class _Conversion:
             return self._copy(node, lambda source: self.graph.call_function(mean_of, (self.copies[source],)))
         self.random.add(node)
         layer, args, kwargs = self._layer_for(node)
-        name = str(node.target) if node.op == "call_module" else f"_{node.name}"
+        name = str(node.target) if node.op == "call_module" and node.target not in self.unchanged else f"_{node.name}"
         self.attributes.setdefault(name, layer)  # a module that is called twice stays one module
         return self.graph.call_module(name, *fx.map_arg((args, kwargs), self.copies.__getitem__))
 
@@ -97,6 +102,8 @@ class _Conversion:
             return self._with_gaussian_weights(operation, node), args, kwargs
         if operation in ops.RESHAPES:
             return Reshape(ops.RESHAPES[operation]), args, kwargs
+        if "axis" in kwargs:
+            kwargs["dim"] = kwargs.pop("axis")
         if operation in ops.CONCATENATIONS:
             return Concatenate(), args, kwargs
         if operation in ops.MEANS and (len(args) > 1 or "dim" in kwargs):

@@ -4,15 +4,22 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from misgiving.errors import ConversionError
 from misgiving.nn.covariance import Mapped
 from misgiving.nn.moments import Moments
+
+
+def _class_scores(x: Moments) -> Tensor:
+    if x.mean.dim() != 2:
+        raise ConversionError(f"A softmax must be over classes, not over a tensor of shape {tuple(x.mean.shape)}.")
+    return x.mean
 
 
 class Softmax(nn.Module):
     """p and J Σ Jᵀ with J = diag p − p pᵀ, over the classes."""
 
     def forward(self, x: Moments) -> Moments:
-        p = x.mean.softmax(1)
+        p = _class_scores(x).softmax(1)
         top = F.one_hot(x.mean.argmax(1), p.shape[1]).unsqueeze(1)
 
         def times_jacobian(directions: Tensor) -> Tensor:
@@ -27,7 +34,7 @@ class LogSoftmax(nn.Module):
     """log p and its first-order covariance, over the classes."""
 
     def forward(self, x: Moments) -> Moments:
-        log_p = x.mean.log_softmax(1)
+        log_p = _class_scores(x).log_softmax(1)
         p = log_p.exp().unsqueeze(1)
         return Moments(log_p, Mapped(x.covariance, log_p, lambda d: d - p * d.sum(-1, keepdim=True)))
 

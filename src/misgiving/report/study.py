@@ -22,12 +22,12 @@ def _shown_overrides(run: Run) -> list[str]:
 
 
 def _identity(run: Run) -> str:
-    options = sorted(
-        o for o in _shown_overrides(run) if o.startswith(("shift.", "detector.", "trainer.", "warm_start"))
-    )
-    return json.dumps(
-        [[run.config[name] for name in _SETTINGS], run.facts["train"]["fingerprint"], options], sort_keys=True
-    )
+    options = sorted(o for o in _shown_overrides(run) if o.startswith(("shift.", "detector.")))
+    trainer = {key: value for key, value in run.config["trainer"].items() if f"trainer.{key}" not in _UNSHOWN_GROUPS}
+    data = [facts["fingerprint"] for facts in (run.facts["train"], *run.facts["sets"][:1])]
+    settings = {name: run.config[name] for name in _SETTINGS} | {"warm_start": bool(run.config["warm_start"])}
+    starts = [o for o in _shown_overrides(run) if o.startswith("warm_start")]  # a sweep's own differ by seed
+    return json.dumps([settings, trainer, data, options, starts], sort_keys=True)
 
 
 @dataclass(eq=False)

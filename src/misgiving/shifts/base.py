@@ -70,9 +70,9 @@ def paired_sample(examples: Examples, count: int | None) -> Examples:
     return replace(examples, columns={"row": np.arange(len(examples))}).sample(count)
 
 
-def rising(levels: list[float] | float) -> list[float]:
-    """Strengths of a perturbation, weakest first."""
+def rising(levels: list[float] | float, above: float = 0) -> list[float]:
+    """The levels of a perturbation, checked and sorted."""
     levels = levels if isinstance(levels, list) else [levels]
-    if not levels or not all(isinstance(level, int | float) and level > 0 for level in levels):
-        raise ConfigError(f"Levels must be numbers above 0, not {levels}.")
+    if not levels or not all(isinstance(level, int | float) and level > above for level in levels):
+        raise ConfigError(f"Levels must be numbers above {above:g}, not {levels}.")
     return sorted(set(levels))

@@ -46,5 +46,5 @@ class GaussianNoise(Shift):
             return noise_sets(name, "perturbed", examples, self.sigmas)
         return [
             EvaluationSet(f"{name}/snr={level:g}", "perturbed", examples, name, level, partial(_with_snr, level))
-            for level in sorted(set(self.snr if isinstance(self.snr, list) else [self.snr]), reverse=True)
+            for level in reversed(rising(self.snr, above=-100))
         ]

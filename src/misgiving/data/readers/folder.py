@@ -47,10 +47,12 @@ def as_text(name: str) -> str:
 
 def read(root: Path, images: list[Path]) -> dict[str, Part]:
     depth = len(root.parts) - root.is_file()
+    places = [image.parts[depth:-1] for image in images]
+    # Without class folders below it, a folder named train is itself a class.
+    is_split = any(len(place) > 1 and place[0].lower() in SPLIT_NAMES for place in places)
     by_split = defaultdict(list)
-    for image in images:
-        top = image.parts[depth : len(image.parts) - 1][:1]
-        by_split[SPLIT_NAMES.get(top[0].lower(), UNSPLIT) if top else UNSPLIT].append(image)
+    for image, place in zip(images, places, strict=True):
+        by_split[SPLIT_NAMES.get(place[0].lower(), UNSPLIT) if is_split and place else UNSPLIT].append(image)
     return {split: _part(root, files, depth, depth + (split != UNSPLIT)) for split, files in by_split.items()}
 
 

@@ -53,9 +53,14 @@ def _part(path: Path, archive: zipfile.ZipFile, members: dict[str, str], suffix:
     columns = {}
     for key, name in members.items():
         if name != images and key.endswith(suffix):
-            column_shape = _header(archive.open(name))[0]
+            column_shape, _, kind = _header(archive.open(name))
+            if kind.hasobject and column_shape[:1] == shape[:1]:
+                raise DataError(f"{key} holds Python objects, which are not safe to load. Save it with .astype(str).")
             if column_shape in (shape[:1], (shape[0], 1)):
                 columns[key.removesuffix(suffix)] = np.lib.format.read_array(archive.open(name)).ravel()
+            elif key == f"y{suffix}" and len(column_shape) == 2 and column_shape[0] == shape[0]:
+                one_hot = np.lib.format.read_array(archive.open(name))
+                columns["y"] = np.where((one_hot != 0).sum(1) == 1, one_hot.argmax(1), np.nan)
             elif key == f"y{suffix}":
                 raise DataError(f"{key} has shape {column_shape}, not one label for each of {shape[0]} images.")
     labels, ids = columns.pop("y", None), columns.pop("id", np.arange(shape[0]))

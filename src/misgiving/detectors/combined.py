@@ -1,0 +1,78 @@
+"""The two scores that a monitor ships."""
+
+from dataclasses import asdict
+from typing import Any
+
+from torch import Tensor
+
+from misgiving.detectors.base import Detector, Reference
+from misgiving.detectors.novelty import novelty
+from misgiving.detectors.risk import Cases, Risk
+from misgiving.detectors.signals import Latent, Signals, kind_of
+from misgiving.outputs import Outputs
+
+
+def _without(kind: str, signals: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: values for name, values in signals.items() if kind_of(name) != kind}
+
+
+class Combined(Detector):
+    """`risk`, with `novelty` as its by-product. An `ablation` adds both as they are without each kind of signal."""
+
+    name = "risk"
+
+    def __init__(self, ablation: bool = False) -> None:
+        self.ablation = ablation
+        self.ablated: dict[str, Risk] = {}
+
+    def _fit(self, reference: Reference) -> None:
+        self.signals, rows = Signals.fit(reference), reference.coreset
+        self.labels, self.ids = reference.labels[rows], [reference.ids[row] for row in rows.tolist()]
+        self.widths = {name: values.shape[1] for name, values in reference.train.features.items()}
+        self.risk = own = Risk.of_the_model(*self.signals.scales["odds"])
+        if reference.val_labels is None:
+            return
+        clean = self._cases(reference.val, reference.val_labels)
+        stressed = reference.stressed and self._cases(*reference.stressed)
+        self.risk = own.refitted(clean, stressed)
+        if self.ablation:
+            for kind in dict.fromkeys(kind_of(name) for name in clean[0] if name != "odds"):
+                fewer = stressed and (_without(kind, stressed[0]), stressed[1])
+                self.ablated[kind] = own.refitted((_without(kind, clean[0]), clean[1]), fewer)
+            self.ablated["stress"] = own.refitted(clean, None)
+
+    def _cases(self, outputs: Outputs, labels: Tensor) -> Cases:
+        return self.signals(outputs), outputs.prediction != labels
+
+    def _score(self, outputs: Outputs) -> dict[str, Tensor]:
+        signals = self.signals(outputs)
+        columns = {"risk": self.risk(signals), "novelty": novelty(signals)}
+        columns |= {f"risk_without_{kind}": risk(signals) for kind, risk in self.ablated.items()}
+        if self.ablation:
+            columns |= {f"novelty_without_{k}": novelty(_without(k, signals)) for k in ("texture", "latent", "odds")}
+        return columns
+
+    def nearest(self, outputs: Outputs, count: int) -> list[list[tuple[str, int]]]:
+        """For each input, the id and class number of the nearest coreset members in the last layer."""
+        name, reader = next(reversed(self.signals.readers.items()))
+        assert isinstance(reader, Latent)
+        rows = reader.space.neighbours.nearest(outputs.features[name], count)
+        pairs = zip(rows.tolist(), self.labels[rows].tolist(), strict=True)
+        return [[(self.ids[row], label) for row, label in zip(*pair, strict=True)] for pair in pairs]
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        facts = {
+            "features": list(self.widths.items()),
+            "scales": self.signals.scales,
+            "risk": asdict(self.risk),
+            "ids": self.ids,
+        }
+        return facts, {"labels": self.labels, **self.signals.tensors()}
+
+    @classmethod
+    def restore(cls, facts: dict[str, Any], tensors: dict[str, Tensor]) -> "Combined":
+        detector = cls()
+        detector.widths, detector.ids, detector.labels = dict(facts["features"]), facts["ids"], tensors["labels"]
+        detector.signals = Signals.restore(list(detector.widths), facts["scales"], tensors)
+        detector.risk, detector.fitted = Risk(**facts["risk"]), True
+        return detector

@@ -15,7 +15,6 @@ from timing import in_new_process, print_table
 
 import misgiving
 from misgiving.cli.train import CONF
-from misgiving.data.module import SplitsModule
 from misgiving.experiment import training
 from misgiving.experiment.store import EpochCheckpoint
 
@@ -55,7 +54,7 @@ def epoch_row(home: Path, model: str, data: str, epochs: int) -> list[object]:
     recipe = module.recipe
     timer = EpochAgainstBareSteps(step(bare, *batch_for(bare, recipe.batch_size)))
     trainer = training.make_trainer(config, [timer, EpochCheckpoint(home / "last.ckpt", None)])
-    trainer.fit(module, SplitsModule(splits, recipe.batch_size, recipe.shift, recipe.flip, 0))
+    trainer.fit(module, training.data_module(splits, recipe, 0))
     whole, steps = map(sum, zip(*timer.pairs, strict=True))
     return [model, data, f"{whole / epochs:.1f} s", f"{whole / steps:.2f}×"]
 
@@ -107,7 +106,7 @@ def command_rows(home: Path) -> Iterator[list[object]]:
 if __name__ == "__main__":
     misgiving.keep_freed_memory()
     with tempfile.TemporaryDirectory() as folder:
-        cases = [("plain", "mnist", 3), ("exvdp", "mnist", 2), ("exvdp", "cifar10", 1)]
+        cases = [("plain", "mnist", 2), ("exvdp", "mnist", 1), ("plain", "cifar10", 1)]
         print_table(
             ["Model", "Data", "An epoch", "Against its bare steps"], [epoch_row(Path(folder), *case) for case in cases]
         )

@@ -63,6 +63,7 @@ if __name__ == "__main__":
         "paper_mnist": builtin("paper_mnist", 1),
         "one convolution, average pooling": after_one_convolution(nn.AvgPool2d(2), nn.Flatten(), nn.Linear(2304, 10)),
         "one convolution, a hidden linear layer": hidden,
+        "compact at a quarter of its width": builtin("compact", 0.25),
         "paper_cifar10 at half width": builtin("paper_cifar10", 0.5),
         "resnet18 at an eighth of its width": builtin("resnet18", 0.125),
     }

@@ -18,7 +18,7 @@ from misgiving.models import Method
 from misgiving.networks import Blueprint
 from misgiving.nn import ELU, predictive_variance_of
 
-SHAPES = {"paper_mnist": (1, 28, 28), "paper_cifar10": (3, 32, 32), "resnet18": (3, 32, 32)}
+SHAPES = {"compact": (3, 32, 32), "paper_mnist": (1, 28, 28), "paper_cifar10": (3, 32, 32), "resnet18": (3, 32, 32)}
 VDP, BASELINES = ["exvdp", "unvdp", "envdp"], ["mcdropout", "bbb", "ensemble"]
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
@@ -26,7 +26,13 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 def build(model: str, net: str, recipe: str = "default", shape: tuple[int, ...] | None = None) -> Method:
     """As train.py builds it. "stock" is the plain network with torch's own ELU and memory format."""
     with initialize_config_dir(str(CONF), version_base="1.3"):
-        overrides = [f"model={model.replace('stock', 'plain')}", f"net={net}", f"recipe={recipe}"]
+        overrides = [
+            f"model={model.replace('stock', 'plain')}",
+            f"net={net}",
+            f"recipe={recipe}",
+            "recipe.bfloat16=false",
+        ]
+        overrides.append(f"data={'mnist' if net == 'paper_mnist' else 'cifar10'}")
         config = OmegaConf.to_container(compose("config", overrides), resolve=True)
     network = Blueprint(model, config["net"].pop("name"), shape or SHAPES[net], 10, **config["net"])
     module = get_class(config["model"]["_target_"])(network, recipe_of(config), 50_000).to(DEVICE)

@@ -94,6 +94,7 @@ def test_mistakes_are_named_and_results_are_not_overwritten(trained_run, capsys)
     assert "is not a bundle" in failure(capsys, "score", "empty", "empty")
     assert ".csv or .parquet" in failure(capsys, "score", trained_run, "empty", "-o", "out.xlsx")
     assert "cannot be imported" in failure(capsys, "score", trained_run, "empty", "--model", "no.such:thing")
+    assert "need a .csv" in failure(capsys, "monitor", trained_run, "-o", "live.parquet")
     assert Path("out.csv").read_text() == "precious"
 
 
@@ -143,3 +144,11 @@ def test_the_example_monitors_a_network_from_elsewhere(digits, tmp_path):
     table = pd.read_csv(io.StringIO(output.stdout))
     assert (table["verdict"][:30] == "reject").sum() <= 3 and (table["verdict"][30:] == "reject").all()
     assert set(table["prediction"]) <= set(names) and ".png (class " in table["reason"].iloc[-1]
+
+
+def test_a_resumed_live_stream_adds_to_its_file(trained_run, digits, monkeypatch):
+    for name in ("a.png", "b.png"):
+        Path(name).write_bytes(png(digits[0][0]))
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(f"{name}\r\n".encode())))
+        run_cli("monitor", trained_run, "--state", "state.json", "-o", "log.csv")
+    assert pd.read_csv("log.csv")["id"].tolist() == ["a.png", "b.png"]

@@ -13,7 +13,7 @@ from PIL import Image
 from support import png, write_class_folders
 
 from misgiving.data import readers
-from misgiving.data.batches import TrainingBatches, crop_and_flip
+from misgiving.data.batches import Augmentation, TrainingBatches, crop_and_flip
 from misgiving.data.examples import collect
 from misgiving.data.splits import make_splits
 from misgiving.errors import ConfigError, DataError, MissingDataError
@@ -169,9 +169,37 @@ def test_augmentation_is_a_shift_and_perhaps_a_mirror(shift, flip, seed):
         assert any((window == result).all() or (flip and (window[:, ::-1] == result).all()) for window in windows)
 
 
+def test_erasing_greys_out_one_box():
+    erased = Augmentation(erase=0.5)(torch.zeros(50, 20, 20, 3, dtype=torch.uint8), torch.Generator()).amin(3) == 0.5
+    heights, widths = erased.any(2).sum(1), erased.any(1).sum(1)
+    assert (erased.sum((1, 2)) == heights * widths).all() and 5 <= heights.min() < heights.max() <= 10
+
+
 def test_training_batches_keep_images_with_their_labels():
     images = torch.arange(100, dtype=torch.uint8).view(-1, 1, 1, 1).expand(-1, 3, 2, 2)
-    batches = list(TrainingBatches(images, torch.arange(100), 5, 0, False, lambda: 0))
+    batches = list(TrainingBatches(images, torch.arange(100), 5, Augmentation(), lambda: 0))
     x, y = map(torch.cat, zip(*batches, strict=True))
     assert sorted(y.tolist()) == list(range(100)) != y.tolist()
     torch.testing.assert_close(x[:, 0, 0, 0] * 255, y.float())
+
+
+def test_a_class_may_be_called_train(tmp_path):
+    write_class_folders(tmp_path, IMAGES, np.array(["bus", "car", "train", "valid"])[LABELS])
+    assert splits_of(tmp_path).classes == ["bus", "car", "train", "valid"]
+
+
+def test_data_under_an_unknown_split_is_not_left_out_in_silence(tmp_path):
+    write_class_folders(tmp_path / "train", IMAGES, LABELS)
+    (tmp_path / "preview.png").write_bytes(png(IMAGES[0]))
+    assert len(splits_of(tmp_path).classes) == 4
+    write_class_folders(tmp_path / "eval", IMAGES, LABELS)
+    with pytest.raises(DataError, match=r"eval/0/0\.png lies in no split"):
+        splits_of(tmp_path)
+
+
+def test_one_hot_labels_and_a_twelve_bit_image():
+    np.savez("a.npz", x=IMAGES, y=np.eye(4)[LABELS])
+    assert whole("a.npz").labels.tolist() == LABELS.astype(str).tolist()
+    Image.fromarray(IMAGES[0].astype(np.uint16) * 16).save("dim.png")
+    with pytest.raises(DataError, match="wrong scale: a 16-bit image that peaks at 3968"):
+        whole("dim.png")

@@ -105,7 +105,6 @@ def test_formulas(model):
     cosine = 1 - cdist(x, core, "cosine").min(1)
     expected = [distance * (1 - cosine), distance * cosine, distance, 1 - cosine]
     np.testing.assert_allclose(list(ours.TrustLapse().fit(reference).columns(outputs).values()), expected, rtol=1e-3)
-    np.testing.assert_allclose(ours.Novelty().fit(reference).score(outputs), expected[0], rtol=1e-3)
 
     means = np.stack([z[y == c].mean(0) for c in range(3)])
     within = np.min([mahalanobis(x, mean, np.cov((z - means[y]).T, bias=True)) for mean in means], 0)
@@ -147,10 +146,12 @@ def test_dead_features_and_few_samples_give_useful_scores(name, per_class):
     assert far.isfinite().all() and far.min() > detector.score(near(labels)).max()
 
 
-@pytest.mark.parametrize("name", ["MSP", "Entropy", "Temperature", "Risk"])
+@pytest.mark.parametrize("name", ["MSP", "Entropy", "Temperature", "Combined"])
 def test_confident_samples_do_not_tie(model, name):
     logits = torch.tensor([20.0, 30.0, 60.0, 90.0])[:, None] * torch.eye(3)[0]
-    scores = getattr(ours, name)().fit(reference_for(model)).score(Outputs.of(torch.zeros(4, 12), logits))
+    scores = (
+        getattr(ours, name)().fit(reference_for(model)).score(Outputs.of({"penultimate": torch.zeros(4, 12)}, logits))
+    )
     assert (scores.diff() < 0).all()
 
 
@@ -159,7 +160,7 @@ def test_calibrators_undo_overconfidence():
     labels, outputs = torch.multinomial(logits.softmax(1), 1)[:, 0], Outputs.of(logits, 3 * logits)
     reference = gather_reference(None, [(outputs, labels)], [(outputs, labels)], 100, 20)[0]
     assert ours.Temperature().fit(reference).temperature == pytest.approx(3, rel=0.05)
-    assert (ours.Risk().fit(reference).score(outputs) - logits.softmax(1).amin(1)).abs().max() < 0.02
+    assert (ours.Combined().fit(reference).score(outputs) - logits.softmax(1).amin(1)).abs().max() < 0.02
 
 
 def test_a_detector_that_cannot_apply_says_why():

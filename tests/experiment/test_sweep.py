@@ -47,6 +47,7 @@ def sweep(tmp_path_factory):
     command = ["train", "-m", *QUICK, "logger=wandb", "logger.entity=lab", "detector=none", "data.held_out=[9]"]
     command += [
         "model=exvdp,mcdropout",
+        "recipe.vdp_steps=null",
         "shift=noise,fgsm,held_out",
         f"store={home / 'store'}",
         f"hydra.sweep.dir={home / 'grid'}",
@@ -152,7 +153,7 @@ def test_the_ready_sweeps_run(name, digits):
     run_cli("train", f"sweep={name}", *shortened, "hydra.sweep.dir=grid")
     runs, failed = find_runs(Path("grid"))
     assert len(runs) > 1 and not failed
-    assert pd.read_csv("grid/comparison.csv")["variant"].nunique() == len(runs)
+    assert pd.read_csv("grid/comparison.csv")["variant"].nunique() == sum(run.config["seed"] == 0 for run in runs)
 
 
 def test_the_wandb_sweep_file_speaks_hydra():

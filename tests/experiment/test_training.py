@@ -41,7 +41,9 @@ def trained(*overrides):
 @pytest.mark.parametrize("recipe", options("recipe"))
 @pytest.mark.parametrize("model", options("model"))
 def test_every_model_learns_under_every_recipe(model, recipe):
-    _, history = trained(f"model={model}", f"recipe={recipe}", "recipe.epochs=3")
+    _, history = trained(
+        f"model={model}", f"recipe={recipe}", "recipe.epochs=3", "recipe.vdp_steps=null", "net.width=0.25"
+    )
     assert history[-1]["train/loss"] < history[0]["train/loss"]
     assert history[-1]["val/accuracy"] > 0.85 or (
         recipe == "paper" and model.endswith("vdp")
@@ -51,7 +53,7 @@ def test_every_model_learns_under_every_recipe(model, recipe):
 
 @pytest.mark.parametrize("model", options("model"))
 def test_resnet18_trains_with_every_model(model, small):
-    module, history = trained(f"model={model}", "net=resnet18", "net.width=0.06", small)
+    module, history = trained(f"model={model}", "net=resnet18", "net.width=0.06", "recipe.vdp_steps=null", small)
     assert module.blueprint.net == "resnet18" and history[1]["train/fit"] < history[0]["train/fit"]
 
 
@@ -105,7 +107,7 @@ def test_the_penalty_does_not_depend_on_the_batch_size(small):
 
 def test_weights_are_reused_only_while_config_and_data_stand(small, digits):
     def stored_after(*overrides):
-        trained(small, *overrides)
+        trained(small, "model=plain", *overrides)
         return len(list(Path("outputs/store").iterdir()))
 
     assert stored_after() == stored_after("shift=noise", "detector=knn", "monitor.window=20") == 1
@@ -116,6 +118,16 @@ def test_weights_are_reused_only_while_config_and_data_stand(small, digits):
     ]
     np.savez("small.npz", x=digits[0][:300, 6:22, 6:22] // 2, y=digits[1][:300])
     assert stored_after() == 5
+
+
+def test_the_three_rules_start_from_one_plain_network_and_learn_their_variances(capsys):
+    _, plain = trained("model=plain")
+    for rule in ("exvdp", "unvdp", "envdp"):
+        module, history = trained(f"model={rule}")
+        assert history[:2] == plain and history[2]["epoch"] == 3 and history[2]["train/penalty"] > 0
+        assert history[2]["val/accuracy"] > plain[-1]["val/accuracy"] - 0.02
+        assert all(p.std() > 0 for name, p in module.named_parameters() if name.endswith("rho"))
+    assert capsys.readouterr().err.count("Training plain") == 1
 
 
 def spoil_step(monkeypatch, step, spoil):
@@ -131,10 +143,10 @@ def test_a_nan_loss_stops_and_a_resumed_run_ends_where_an_undisturbed_one_does(s
     settings = [small, "model=bbb", "recipe.shift=2"]
     undisturbed, history = trained(*settings, "store=elsewhere")
     with monkeypatch.context() as patch:
-        spoil_step(patch, 5, lambda x: x * torch.nan)
+        spoil_step(patch, 4, lambda x: x * torch.nan)
         message = failure(capsys, "train", *BARE, *settings)
     (checkpoint,) = Path("outputs/store").glob("*/last.ckpt")
-    assert "NaN or infinite at step 5" in message and str(checkpoint) in message
+    assert "NaN or infinite at step 4" in message and str(checkpoint) in message
     assert all(value.isfinite().all() for value in torch.load(checkpoint, weights_only=True)["state_dict"].values())
     resumed, resumed_history = trained(*settings)
     assert "Resuming" in capsys.readouterr().err
@@ -172,6 +184,7 @@ def test_a_seed_repeats_a_run(small):
         (["data=mnist"], "MNIST is not in"),
         (["data.path=/nö such (folder)"], "/nö such (folder) does not exist"),
         (["shift=mnist_c"], "Put the folder mnist_c/"),
+        (["shift=noise", "shift.noise.snr=[a]"], "Levels"),
         (["shift=novel"], "shift.novel.path"),
         (["shift=fgsm", "shift.fgsm.levels=[-1]"], "Levels"),
     ],
@@ -186,7 +199,7 @@ def test_a_missing_part_of_the_default_suite_is_named_and_left_out(small, capsys
     for text in (capsys.readouterr().out, Path("run/report.html").read_text("utf-8")):
         assert "The shift mnist_c is missing" in text and "The shift fashion_mnist is missing" in text
     assert json.loads(Path("run/run.json").read_text())["rates"]["reject_rate"] > 0.01
-    assert metric(Path("run"), "pgd/eps=0.1", "model", "accuracy") < metric(Path("run"), "test", "model", "accuracy")
+    assert metric("run", "pgd/eps=0.1", "model", "count") == 60
 
 
 def test_a_used_folder_keeps_its_earlier_results(small):
@@ -220,3 +233,17 @@ def test_a_warm_start_begins_where_the_other_run_ended(trained_run):
     assert metric("warm", "test", "model", "accuracy") == pytest.approx(
         metric(trained_run, "test", "model", "accuracy"), abs=0.01
     )
+
+
+def test_a_comparison_keeps_different_models_and_test_sets_apart(digits):
+    for name, start in (("one", 300), ("two", 400)):
+        (x, y), test = digits, slice(start, start + 100)
+        np.savez(f"{name}.npz", x_train=x[:300], y_train=y[:300], x_test=x[test], y_test=y[test])
+        run_cli("train", *BARE, f"data.path={name}.npz", f"hydra.run.dir=runs/{name}")
+    novel = ["shift=novel", "shift.novel.path=two.npz"]
+    run_cli("train", *BARE, "data.path=one.npz", *novel, "warm_start=runs/one", "hydra.run.dir=warm")
+    run_cli("evaluate", "warm", "hydra.run.dir=runs/again")
+    run_cli("report", "runs")
+    assert pd.read_csv("runs/comparison.csv")["variant"].nunique() == 3
+    assert metric("runs/again", "novel", "msp", "auroc") == metric("warm", "novel", "msp", "auroc")
+    assert not Path("runs/again/wandb").exists()

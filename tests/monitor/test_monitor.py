@@ -85,7 +85,7 @@ def test_the_model_comes_back_as_it_came(model):
 
 def test_named_layers(model):
     monitor = Monitor.fit(model, loader(300), loader(300), layers=["0", "penultimate"])
-    assert monitor.novelty.widths == {"0": 32, "penultimate": 32}
+    assert monitor.detector.widths == {"0": 32, "penultimate": 32}
     assert (monitor.assess(novel(100)).verdict == "reject").mean() > 0.9
     with pytest.raises(ConfigError, match="no layer 'fc'"):
         Monitor.fit(model, loader(300), loader(300), layers=["fc"])
@@ -93,7 +93,10 @@ def test_named_layers(model):
 
 def test_a_model_that_ends_in_a_softmax_gives_the_same_answers(model):
     train, val, x = loader(300), loader(300), clean(50)[0]
-    assert_same(*(Monitor.fit(m, train, val).assess(x) for m in (model, nn.Sequential(model, nn.Softmax(1)))))
+    raw, ended = (Monitor.fit(m, train, val).assess(x) for m in (model, nn.Sequential(model, nn.Softmax(1))))
+    assert (raw.prediction == ended.prediction).all()
+    np.testing.assert_allclose(raw.novelty, ended.novelty)
+    np.testing.assert_allclose(raw.risk, ended.risk, atol=0.02)  # probabilities have no energy
 
 
 def test_a_converted_model_adds_its_variance(model):

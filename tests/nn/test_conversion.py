@@ -52,6 +52,7 @@ WIRINGS = {
     "constants": (lambda m, x: m.head((1 - m.a((x - 0.5) / 2) * m.scale / 3).clamp(-1, 1).mean((2, 3))), 4),
     "log softmax": (lambda m, x: F.log_softmax(m.head(F.dropout(m.a(x), 0.3, m.training).mean((2, 3))), dim=1), 4),
     "pooling by shape": (lambda m, x: m.head(F.avg_pool2d(y := m.a(x), y.size(3)).flatten(1)), 4),
+    "shared with the input": (lambda m, x: m.head(m.pool(m.a(m.pool(m.pool(x)))).flatten(1)), 4),
     "in place": (added_in_place, 4),
     "view": (viewed, 16),
 }
@@ -158,6 +159,8 @@ def test_an_unsupported_operation_is_named_with_its_place(model, message):
 def test_an_unknown_rule_is_refused():
     with pytest.raises(ConfigError, match="exvdp, unvdp, envdp"):
         convert(nn.Linear(2, 2), "vdp")
+    with pytest.raises(ConfigError, match="no option draws"):
+        convert(nn.Linear(2, 2), draws=4)
 
 
 def test_the_original_is_left_alone_and_the_copy_can_be_copied():

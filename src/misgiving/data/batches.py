@@ -10,7 +10,7 @@ from torch import Tensor
 
 from misgiving.data.examples import Examples, network_inputs
 from misgiving.data.labels import class_numbers
-from misgiving.preprocessing import inputs_at_once
+from misgiving.preprocessing import inputs_at_once, to_unit_range
 
 _BATCHES_AT_ONCE = 16
 
@@ -25,6 +25,27 @@ def crop_and_flip(images: Tensor, shift: int, flip: bool, generator: torch.Gener
         mirrored = torch.rand(count, generator=generator) < 0.5
         images[mirrored] = images[mirrored].flip(2)
     return images
+
+
+def erase(images: Tensor, side: float, generator: torch.Generator) -> Tensor:
+    """Grey out a box, of the share `side` of each side, in N×H×W×C floats. It may lie partly outside."""
+    centres = torch.rand(2, len(images), 1, generator=generator)
+    rows, columns = (
+        (torch.linspace(0, 1, n) - c).abs() < side / 2 for n, c in zip(images.shape[1:3], centres, strict=True)
+    )
+    return images.masked_fill((rows.unsqueeze(2) & columns.unsqueeze(1)).unsqueeze(3), 0.5)
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    shift: int = 0
+    flip: bool = False
+    erase: float = 0.0
+
+    def __call__(self, images: Tensor, generator: torch.Generator) -> Tensor:
+        if self.shift or self.flip:
+            images = crop_and_flip(images, self.shift, self.flip, generator)
+        return erase(to_unit_range(images), self.erase, generator) if self.erase else images
 
 
 class OrderedBatches:
@@ -50,8 +71,7 @@ class TrainingBatches:
     images: Tensor
     labels: Tensor
     batch_size: int
-    shift: int
-    flip: bool
+    augment: Augmentation
     epoch_seed: Callable[[], int]
 
     def __len__(self) -> int:
@@ -61,8 +81,6 @@ class TrainingBatches:
         generator = torch.Generator().manual_seed(self.epoch_seed())
         order = torch.randperm(len(self.images), generator=generator)[: len(self) * self.batch_size]
         for rows in order.split(self.batch_size * _BATCHES_AT_ONCE):
-            images = self.images.movedim(1, -1).index_select(0, rows)
-            if self.shift or self.flip:
-                images = crop_and_flip(images, self.shift, self.flip, generator)
+            images = self.augment(self.images.movedim(1, -1).index_select(0, rows), generator)
             inputs = network_inputs(images.movedim(-1, 1))
             yield from zip(inputs.split(self.batch_size), self.labels[rows].split(self.batch_size), strict=True)

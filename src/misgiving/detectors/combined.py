@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from misgiving.detectors.base import Detector, Reference
-from misgiving.detectors.novelty import novelty
+from misgiving.detectors.novelty import KINDS, novelty
 from misgiving.detectors.risk import Cases, Risk
 from misgiving.detectors.signals import Latent, Signals, kind_of
 from misgiving.outputs import Outputs
@@ -49,7 +49,8 @@ class Combined(Detector):
         columns = {"risk": self.risk(signals), "novelty": novelty(signals)}
         columns |= {f"risk_without_{kind}": risk(signals) for kind, risk in self.ablated.items()}
         if self.ablation:
-            columns |= {f"novelty_without_{k}": novelty(_without(k, signals)) for k in ("texture", "latent", "odds")}
+            kinds = KINDS if any(kind_of(name) == "texture" for name in signals) else ()
+            columns |= {f"novelty_without_{kind}": novelty(_without(kind, signals)) for kind in kinds}
         return columns
 
     def nearest(self, outputs: Outputs, count: int) -> list[list[tuple[str, int]]]:

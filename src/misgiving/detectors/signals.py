@@ -91,7 +91,7 @@ def kind_of(signal: str) -> str:
 
 @dataclass(eq=False)
 class Signals:
-    """Named `odds`, `variance`, or kind:feature. `scales` holds each one's median and spread on held-out data."""
+    """Named `odds`, `energy`, `variance`, or kind:feature. `scales` holds each one's median and spread on held-out data."""
 
     readers: dict[str, Latent | Texture | Layout]
     scales: dict[str, list[float]]
@@ -111,7 +111,7 @@ class Signals:
 
     def _raw(self, outputs: Outputs) -> dict[str, Tensor]:
         odds = outputs.log_odds
-        raw = {"odds": -odds}
+        raw = {"odds": -odds, "energy": -outputs.logits.double().logsumexp(1)}
         if outputs.variance is not None:  # that of the log odds: what the variance knows beyond the odds themselves
             slope = (2 * (F.logsigmoid(odds) + F.logsigmoid(-odds))).exp()
             raw["variance"] = (outputs.variance / slope.clamp_min(1e-300)).clamp(1e-12, 1e12).log()

@@ -16,6 +16,7 @@ from pytorch_lightning.callbacks import Callback, TQDMProgressBar
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
+from misgiving.data.batches import Augmentation
 from misgiving.data.library import Library
 from misgiving.data.module import SplitsModule
 from misgiving.data.splits import Splits, make_splits
@@ -59,6 +60,10 @@ def build_module(config: Config, splits: Splits) -> Method:
         return kind(network, recipe, len(splits.train), **options)
     except TypeError as error:
         raise ConfigError(f"A setting under model or net is wrong: {error}") from error
+
+
+def data_module(splits: Splits, recipe: Recipe, seed: int) -> SplitsModule:
+    return SplitsModule(splits, recipe.batch_size, Augmentation(recipe.shift, recipe.flip, recipe.erase), seed)
 
 
 def make_trainer(config: Config, callbacks: list[Callback], **fixed: Any) -> pl.Trainer:
@@ -108,6 +113,7 @@ def _fit(config: Config, module: Method, splits: Splits, logger: Logger | None, 
         "data": [splits.train.fingerprint, splits.val.fingerprint, splits.classes],
         "start": fingerprint(module.classifier.state_dict()) if warm else None,
     }
-    data = SplitsModule(splits, recipe.batch_size, recipe.shift, recipe.flip, config["seed"])
     entry = Entry.of(Path(config["store"]), identity)
-    return entry.load_or_train(module, data, partial(make_trainer, config), logger, before)
+    return entry.load_or_train(
+        module, data_module(splits, recipe, config["seed"]), partial(make_trainer, config), logger, before
+    )

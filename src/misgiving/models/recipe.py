@@ -27,6 +27,7 @@ class Recipe:
     init_variance: float | None
     shift: int
     flip: bool
+    erase: float
     net: str
     width: float
     activation: str

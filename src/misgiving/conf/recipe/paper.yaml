@@ -23,4 +23,5 @@ penalty_by_fan_in: ${pick:${data.family},{mnist:true,cifar10:false}}
 
 shift: ${pick:${data.family},{mnist:0,cifar10:4}}
 flip: ${data.mirror}
+erase: 0.0
 thresholds_from: test

@@ -8,5 +8,5 @@ hydra:
       data: cifar10
       shift: svhn
       detector: none
-      recipe.epochs: 5
+      recipe.epochs: 3
       net.width: 0.25,0.5,1.0

@@ -1,7 +1,8 @@
 # @package _global_
 # TRUST-LAPSE's table and stream benchmark on plain networks: python train.py sweep=trust_lapse
-recipe:
-  epochs: ${pick:${data.family},{mnist:10,cifar10:20}}
+net:  # on MNIST, the Bayesian paper's network, whose features keep their positions
+  name: ${pick:${data.family},{mnist:paper_mnist},compact}
+  width: 1.0
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -14,7 +14,8 @@ from misgiving.cli import main
 
 REPOSITORY = Path(__file__).parent.parent
 QUICK = [
-    "recipe.epochs=2", "recipe.vdp_steps=20", "net.width=0.125", "statistical.samples=100", "streams.count=20", "streams.length=2000",
+    "recipe.epochs=2", "recipe.vdp_steps=20", "net.width=0.125",
+    "statistical.samples=100", "streams.count=20", "streams.length=2000",
     "logger=none", "trainer.enable_progress_bar=false", "trainer.accelerator=cpu", "data.download=false",
 ]  # fmt: skip
 BARE = [*QUICK, "shift=none", "detector=none"]

@@ -27,6 +27,7 @@ def test_rankings_agree_with_scikit_learn(seed, scale, share, decimals):
     assert ranking.auroc()[0] == pytest.approx(sk.roc_auc_score(positive, scores))
     assert ranking.average_precision() == pytest.approx(sk.average_precision_score(positive, scores))
     assert ranking.mirrored().average_precision() == pytest.approx(sk.average_precision_score(~positive, -scores))
+    assert ranking.true_positive_rate(0.23) == pytest.approx(tpr[fpr <= 0.23].max())
     for percent in (80, 95):
         assert ranking.false_positive_rate(percent) == pytest.approx(fpr[np.argmax(tpr >= percent / 100)])
 

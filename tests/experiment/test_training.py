@@ -1,4 +1,5 @@
 import json
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -152,6 +153,12 @@ def test_a_nan_loss_stops_and_a_resumed_run_ends_where_an_undisturbed_one_does(s
     assert "Resuming" in capsys.readouterr().err
     torch.testing.assert_close(resumed.state_dict(), undisturbed.state_dict(), rtol=0, atol=0)
     assert resumed_history == history
+
+
+def test_a_terminated_run_does_not_report_success(small, monkeypatch, capsys):
+    spoil_step(monkeypatch, 2, lambda x: signal.raise_signal(signal.SIGTERM) or x)
+    failure(capsys, "train", *BARE, small)
+    assert not list(Path("outputs/store").glob("*/*.safetensors"))
 
 
 def test_a_seed_repeats_a_run(small):

@@ -91,7 +91,7 @@ def kind_of(signal: str) -> str:
 
 @dataclass(eq=False)
 class Signals:
-    """Named `odds`, `energy`, `variance`, or kind:feature. `scales` holds each one's median and spread on held-out data."""
+    """Named `odds`, `energy`, `variance`, or kind:feature. `scales` are their medians and spreads on held-out data."""
 
     readers: dict[str, Latent | Texture | Layout]
     scales: dict[str, list[float]]

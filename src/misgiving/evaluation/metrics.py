@@ -16,6 +16,7 @@ from misgiving.monitor.sequential import DriftTest
 
 MAIN_DETECTORS = ("variance", "msp", "risk", "novelty")
 _MOST_GROUPS = 50
+_PAPER_FMRS = (11.5, 23, 31)  # the published ones for MNIST-C and CIFAR-10-C, and half of the first
 
 # A metric's value, or the reason why it is undefined.
 Values = dict[str, float | str]
@@ -145,6 +146,10 @@ class Measurement:
             scores = table[detector].to_numpy()
             ranking = Ranking.of(scores, errors)
             values = _ranked("failure_", ranking, one_class) | {"aurc": ranking.risk_coverage()[1].mean()}
+            for percent in _PAPER_FMRS:
+                values[f"tmr_at_fmr{percent:g}"] = (
+                    ranking.true_positive_rate(percent / 100) if ranking.has_both else one_class
+                )
             for name, rows in (("mean", scores), ("mean_correct", scores[~errors]), ("mean_wrong", scores[errors])):
                 values[name] = rows.mean() if len(rows) else one_class
             for kind, threshold in self.thresholds[detector].items():

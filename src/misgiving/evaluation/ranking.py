@@ -64,6 +64,11 @@ class Ranking:
         first = np.searchsorted(100 * self.caught, percent_caught * self.caught[-1])
         return float(self.false_alarms[first] / self.false_alarms[-1])
 
+    def true_positive_rate(self, false_positive_rate: float) -> float:
+        """At the last threshold that flags at most this share of the negatives."""
+        flagged, caught = self.roc()
+        return float(caught[np.searchsorted(flagged, false_positive_rate, "right") - 1])
+
     def risk_coverage(self) -> tuple[np.ndarray, np.ndarray]:
         """The share kept and the error rate among them, keeping the most trusted first. Ties share their errors."""
         sizes = (self.positives + self.negatives)[::-1]

@@ -23,7 +23,7 @@ from misgiving.tensors import save_tensors
 
 History = list[dict[str, float]]
 
-TRAINING_CODE = ("nn", "networks", "models", "data", "preprocessing.py")
+TRAINING_CODE = ("nn/", "networks/", "models/", "data/", "preprocessing.py", "experiment/training.py")
 
 
 def digest(value: Any) -> str:
@@ -35,7 +35,7 @@ def code_version(*places: str) -> str:
     """A digest of the package's source under `places`, or of all of it."""
     package = Path(misgiving.__file__).parent
     files = [
-        file for file in sorted(package.rglob("*.py")) if not places or file.relative_to(package).parts[0] in places
+        file for file in sorted(package.rglob("*.py")) if file.relative_to(package).as_posix().startswith(places or "")
     ]
     return digest([file.read_text("utf-8") for file in files])
 

@@ -1,5 +1,6 @@
 """The function that Hydra calls for each job. It is importable, so launchers can pickle it."""
 
+import signal
 import sys
 import traceback
 from pathlib import Path
@@ -50,6 +51,8 @@ def task(config: DictConfig) -> None:
     try:
         _run(config, folder, list(hydra.overrides.task), Path(hydra.sweep.dir).name if in_sweep else None)
         (folder / FAILURE).unlink(missing_ok=True)
+    except SystemExit as stop:
+        sys.exit(stop.code or 128 + signal.SIGTERM)  # Lightning would end a terminated run with status 0
     except Exception as error:
         expected = isinstance(error, MisgivingError | OSError)
         if not (expected or in_sweep):

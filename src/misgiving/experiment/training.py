@@ -98,7 +98,7 @@ def train(config: Config, module: Method, splits: Splits, logger: Logger | None)
     history = _fit(config, plain, splits, logger, False, [])
     module.start_from(plain.classifier)
     epochs = math.ceil(steps / max(1, module.train_size // module.recipe.batch_size))
-    limits = {"max_epochs": epochs, "limit_train_batches": steps // epochs}
+    limits = {"max_epochs": min(epochs, len(history) or 1), "limit_train_batches": steps // epochs}
     return _fit(config | {"trainer": config["trainer"] | limits}, module, splits, logger, True, history)
 
 

@@ -4,12 +4,12 @@ from misgiving.report.study import Study, Variant
 from misgiving.report.tables import PERCENT
 
 
-def _leader(variant: Variant, name: str, metric: str) -> str:
+def _leader(variant: Variant, name: str, metric: str, style: str = ".3f") -> str:
     measured = [detector for detector in variant.detectors if variant.values(name, detector, metric)]
     if not measured:
         return ""
     best = max(measured, key=lambda detector: variant.mean(name, detector, metric))
-    return f" The highest here is {best} at {variant.text(name, best, metric)}."
+    return f" The highest here is {best} at {variant.text(name, best, metric, style)}."
 
 
 def verdict(variant: Variant) -> list[tuple[str, str]]:
@@ -42,8 +42,8 @@ def verdict(variant: Variant) -> list[tuple[str, str]]:
                 f"novelty rejects {text(name, 'novelty', 'tpr_shipped', PERCENT)} of them, and "
                 f"{text(name, 'novelty', 'fpr_shipped', PERCENT)} of clean inputs; the monitor accepts "
                 f"{text(name, 'monitor', 'accepted', PERCENT)} of them. The AUROC is "
-                f"{text(name, 'novelty', 'auroc', interval=True)}, against {text(name, 'msp', 'auroc')} for msp."
-                f"{_leader(variant, name, 'auroc')}",
+                f"{text(name, 'novelty', 'auroc', '.4f', True)}, against {text(name, 'msp', 'auroc', '.4f')} for msp."
+                f"{_leader(variant, name, 'auroc', '.4f')}",
             )
         )
     return lines

@@ -17,12 +17,18 @@ def spread_out(convolutions: list[str]) -> list[str]:
 
 
 def texture(maps: Tensor) -> Tensor:
-    """Each channel's mean and log deviation over its positions. The logarithm makes too flat as odd as too busy."""
+    """Each channel's mean over its positions, in units of the maps' usual deviation; then its log deviation."""
     maps, axes = maps.float(), tuple(range(2, maps.dim()))
     mean = maps.mean(axes, keepdim=True)
     variance, mean = (maps - mean).square_().mean(axes), mean.flatten(1)
     floor = 1e-4 * (variance + mean * mean).mean(1, keepdim=True) + 1e-12
-    return torch.cat([mean, (variance + floor).log() / 2], 1)
+    log_deviation = (variance + floor).log() / 2
+    return torch.cat([(mean / log_deviation.mean(1, keepdim=True).exp()).asinh(), log_deviation], 1)
+
+
+def flatness(textures: Tensor) -> Tensor:
+    """Minus the mean log deviation."""
+    return -textures[:, textures.shape[1] // 2 :].double().mean(1)
 
 
 def layout(maps: Tensor) -> Tensor:

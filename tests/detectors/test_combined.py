@@ -26,7 +26,9 @@ def test_novelty_is_fishers_method_over_kinds():
             strict=True,
         )
     )
-    surprise = {name: -norm.logsf(values) for name, values in z.items()}
+    surprise = {
+        name: -np.log(2 * norm.sf(values.abs()) if "texture" in name else norm.sf(values)) for name, values in z.items()
+    }
     expected = surprise["odds"] + surprise["energy"] + surprise["latent:a"]
     expected += (surprise["texture:b"] + surprise["texture:c"]) / 2
     np.testing.assert_allclose(novelty(z), expected)
@@ -60,7 +62,9 @@ def test_layout_is_the_ratio_of_nearest_neighbour_distances():
 
 def test_summaries_of_feature_maps():
     maps = torch.randn(2, 3, 32, 32) * 2 + 1
-    expected = torch.cat([maps.mean((2, 3)), maps.std((2, 3), correction=0).log()], 1)
+    deviation = maps.std((2, 3), correction=0)
+    expected = torch.cat([(maps.mean((2, 3)) / deviation.prod(1, keepdim=True) ** (1 / 3)).asinh(), deviation.log()], 1)
+    torch.testing.assert_close(taps.flatness(expected).float(), -deviation.log().mean(1))
     torch.testing.assert_close(taps.texture(maps), expected, rtol=0, atol=1e-3)
     coarse = maps.view(2, 3, 16, 2, 16, 2).mean((3, 5))
     torch.testing.assert_close(taps.layout(maps), (coarse - maps.mean((2, 3), keepdim=True)).flatten(1))

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from misgiving.detectors.signals import kind_of
+from misgiving.detectors.signals import APPEARANCE, kind_of
 
 Cases = tuple[dict[str, Tensor], Tensor]  # signals, and which predictions were wrong
 
 
 def _terms(signals: dict[str, Tensor], names: list[str]) -> Tensor:
-    # Texture can be dozens of deviations out on an input that is still easy to classify.
-    return torch.stack([signals[name].asinh() if kind_of(name) == "texture" else signals[name] for name in names], 1)
+    # These can be dozens of deviations out on an input that is still easy to classify.
+    return torch.stack([signals[name].asinh() if kind_of(name) in APPEARANCE else signals[name] for name in names], 1)
 
 
 def _logistic(terms: np.ndarray, wrong: np.ndarray, start: np.ndarray, least: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The evidence that the monitor's `risk` and `novelty` combine. Each signal is higher where there is less trust."""
+"""The evidence that the monitor's `risk` and `novelty` combine."""
 
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
@@ -13,6 +13,7 @@ from misgiving.detectors.gaussians import Gaussians, principal_axes
 from misgiving.detectors.trust_lapse import LatentSpace
 from misgiving.outputs import Outputs
 
+APPEARANCE = ("texture", "flatness")
 _LAYOUT_DIMENSIONS = 48
 _ROWS_AT_ONCE = 256
 
@@ -117,6 +118,8 @@ class Signals:
             raw["variance"] = (outputs.variance / slope.clamp_min(1e-300)).clamp(1e-12, 1e12).log()
         for name, reader in self.readers.items():
             raw[f"{reader.kind}:{name}"] = reader(outputs.features[name], outputs.prediction)
+            if isinstance(reader, Texture):
+                raw[f"flatness:{name}"] = taps.flatness(outputs.features[name])
         return raw
 
     def tensors(self) -> dict[str, Tensor]:

@@ -3,10 +3,11 @@
 from dataclasses import asdict
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from misgiving.detectors.base import Detector, Reference
-from misgiving.detectors.novelty import KINDS, novelty
+from misgiving.detectors.novelty import novelty, surprises
 from misgiving.detectors.risk import Cases, Risk
 from misgiving.detectors.signals import Latent, Signals, kind_of
 from misgiving.outputs import Outputs
@@ -49,9 +50,17 @@ class Combined(Detector):
         columns = {"risk": self.risk(signals), "novelty": novelty(signals)}
         columns |= {f"risk_without_{kind}": risk(signals) for kind, risk in self.ablated.items()}
         if self.ablation:
-            kinds = KINDS if any(kind_of(name) == "texture" for name in signals) else ()
-            columns |= {f"novelty_without_{kind}": novelty(_without(kind, signals)) for kind in kinds}
+            parts = surprises(signals)
+            columns |= {f"novelty_without_{kind}": columns["novelty"] - part for kind, part in parts.items()}
         return columns
+
+    def leading(self, outputs: Outputs) -> dict[str, list[str]]:
+        """For both scores, the kind of signal that adds most to each input's."""
+        signals, leaders = self.signals(outputs), {}
+        for score, parts in (("risk", self.risk.parts(signals)), ("novelty", surprises(signals))):
+            kinds = [kind_of(name) for name in parts]
+            leaders[score] = [kinds[index] for index in torch.stack(list(parts.values())).argmax(0).tolist()]
+        return leaders
 
     def nearest(self, outputs: Outputs, count: int) -> list[list[tuple[str, int]]]:
         """For each input, the id and class number of the nearest coreset members in the last layer."""

@@ -7,18 +7,23 @@ from torch import Tensor
 
 from misgiving.detectors.signals import APPEARANCE, kind_of
 
-KINDS = (*APPEARANCE, "latent", "odds", "energy")
+_KINDS = (*APPEARANCE, "latent", "odds", "energy")
 
 
 def novelty(signals: dict[str, Tensor]) -> Tensor:
-    """Fisher's way of joining tests: the sum over kinds of their signals' mean surprise, −log of the normal tail.
+    """Fisher's way of joining tests. No novel data is needed, and one signal far out in its tail is enough."""
+    return torch.stack(list(surprises(signals).values())).sum(0)
 
-    No novel data is needed, and one signal far out in its tail is enough. Without taps the latent score stands
-    alone: it is then the only signal that sees a confident novel input, and the logits would drown it.
+
+def surprises(signals: dict[str, Tensor]) -> dict[str, Tensor]:
+    """For each kind, its signals' mean of −log of the normal tail.
+
+    Without taps the latent score stands alone: it is then the only signal that sees a confident novel input, and the
+    logits would drown it.
     """
-    kinds = KINDS if any(kind_of(name) in APPEARANCE for name in signals) else ("latent",)
-    groups = [[_surprise(kind, z) for name, z in signals.items() if kind_of(name) == kind] for kind in kinds]
-    return torch.stack([torch.stack(group).mean(0) for group in groups if group]).sum(0)
+    kinds = _KINDS if any(kind_of(name) in APPEARANCE for name in signals) else ("latent",)
+    groups = {kind: [_surprise(kind, z) for name, z in signals.items() if kind_of(name) == kind] for kind in kinds}
+    return {kind: torch.stack(group).mean(0) for kind, group in groups.items() if group}
 
 
 def _surprise(kind: str, z: Tensor) -> Tensor:

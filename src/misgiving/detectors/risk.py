@@ -57,6 +57,10 @@ class Risk:
             {name: float(slope * w) for name, w in zip(names, weights, strict=True)}, float(slope * offset + shift)
         )
 
+    def parts(self, signals: dict[str, Tensor]) -> dict[str, Tensor]:
+        """What each signal adds to the log odds of an error."""
+        terms = _terms(signals, list(self.weights)).unbind(1)
+        return {name: weight * term for (name, weight), term in zip(self.weights.items(), terms, strict=True)}
+
     def __call__(self, signals: dict[str, Tensor]) -> Tensor:
-        terms = _terms(signals, list(self.weights))
-        return (terms @ terms.new_tensor(list(self.weights.values())) + self.offset).sigmoid()
+        return (torch.stack(list(self.parts(signals).values())).sum(0) + self.offset).sigmoid()

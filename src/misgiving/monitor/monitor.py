@@ -17,6 +17,7 @@ from misgiving.monitor.assessment import Assessment, class_array
 from misgiving.monitor.fitting import gather_reference, run_model
 from misgiving.monitor.guard import PixelGuard, RangeGuard
 from misgiving.monitor.loaders import batches, class_names
+from misgiving.monitor.reasons import reasons
 from misgiving.monitor.sequential import DriftTest
 from misgiving.monitor.stream import Stream
 from misgiving.monitor.thresholds import Rates, Thresholds
@@ -24,8 +25,6 @@ from misgiving.networks import Blueprint
 from misgiving.outputs import Outputs
 from misgiving.probe import Probe
 from misgiving.tensors import fingerprint
-
-_NEIGHBOURS_NAMED = 3
 
 
 @dataclass(eq=False, repr=False)
@@ -92,7 +91,7 @@ class Monitor:
     ) -> "Monitor":
         """With a `blueprint`, the bundle holds the network too."""
         detector, probe, val = Combined(ablation).fit(reference), reference.probe, reference.val
-        calibrated = _calibrated(*_scores(detector, val), rates)
+        calibrated = _calibrated(**_scores(detector, val), rates=rates)
         weights = None if probe is None else fingerprint(probe.model.state_dict())
         return cls(detector, classes, rates, *calibrated, probe, guard, blueprint, weights, val.variance is not None)
 
@@ -122,12 +121,12 @@ class Monitor:
         if not (finite := outputs.finite()).all():
             broken = dict.fromkeys((~finite).nonzero()[:, 0].tolist(), "its logits or features hold NaN or infinity")
             return self.assess(outputs[finite]).with_rejected(broken)
-        risk, novelty = _scores(self.detector, outputs)
-        verdict = self.thresholds.verdicts(risk, novelty)
-        reason = self._reasons(outputs, risk, novelty, verdict)
+        scores = _scores(self.detector, outputs)
+        verdict = self.thresholds.verdicts(**scores)
+        reason = reasons(self.detector, outputs, scores, verdict, self.thresholds, self.classes)
         variance = None if outputs.variance is None else outputs.variance.numpy()
         prediction = self._names[outputs.prediction.numpy()]
-        return Assessment(prediction, risk, novelty, verdict, reason, variance)
+        return Assessment(prediction, scores["risk"], scores["novelty"], verdict, reason, variance)
 
     def stream(self, resume: str | Path | None = None) -> Stream:
         """A stream of inputs in time order: a new one, or the one that `Stream.save` wrote to `resume`."""
@@ -173,25 +172,10 @@ class Monitor:
             )
         return outputs
 
-    def _reasons(self, outputs: Outputs, risk: np.ndarray, novelty: np.ndarray, verdict: np.ndarray) -> np.ndarray:
-        reasons, rows = np.full(len(verdict), "", object), (verdict != "accept").nonzero()[0]
-        nearest = self.detector.nearest(outputs[torch.from_numpy(rows)], _NEIGHBOURS_NAMED) if len(rows) else []
-        for row, neighbours in zip(rows, nearest, strict=True):
-            if verdict[row] == "reject":
-                signal, value, limit = "unlike the training data: novelty", novelty[row], self.thresholds.novelty
-            else:
-                signal, value, limit = "likely error: risk", risk[row], self.thresholds.risk
-            times = f"{value / limit:,.2f} times" if limit > 0 else "above"
-            examples = ", ".join(f"{name} (class {self.classes[label]})" for name, label in neighbours)
-            reasons[row] = (
-                f"{signal} {value:.3g} is {times} its threshold {limit:.3g}; nearest training examples: {examples}"
-            )
-        return reasons
 
-
-def _scores(detector: Combined, outputs: Outputs) -> tuple[np.ndarray, np.ndarray]:
+def _scores(detector: Combined, outputs: Outputs) -> dict[str, np.ndarray]:
     columns = detector.columns(outputs)
-    return columns["risk"].numpy(), columns["novelty"].numpy()
+    return {name: columns[name].numpy() for name in ("risk", "novelty")}
 
 
 def _calibrated(risk: np.ndarray, novelty: np.ndarray, rates: Rates) -> tuple[Thresholds, DriftTest]:

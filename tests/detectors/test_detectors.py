@@ -9,6 +9,7 @@ from pytorch_ood import detector as peer
 from scipy.spatial.distance import cdist
 from scipy.stats import entropy
 from sklearn.covariance import oas
+from sklearn.preprocessing import normalize
 from torch import nn
 
 from misgiving import detectors as ours
@@ -100,8 +101,8 @@ def test_formulas(model):
     outputs = reference.probe(torch.randn(20, 20))
     x, z, y = outputs.embedding.numpy(), reference.train.embedding.double().numpy(), reference.labels.numpy()
     core, core_labels = z[reference.coreset], y[reference.coreset]
-    classes = [core[core_labels == c] for c in range(3)]
-    distance = np.min([mahalanobis(x, c.mean(0), oas(c)[0]) for c in classes], 0) ** 0.5
+    classes = [normalize(core)[core_labels == c] for c in range(3)]
+    distance = np.min([mahalanobis(normalize(x), c.mean(0), oas(c)[0]) for c in classes], 0) ** 0.5
     cosine = 1 - cdist(x, core, "cosine").min(1)
     expected = [distance * (1 - cosine), distance * cosine, distance, 1 - cosine]
     np.testing.assert_allclose(list(ours.TrustLapse().fit(reference).columns(outputs).values()), expected, rtol=1e-3)

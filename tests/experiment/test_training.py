@@ -131,6 +131,12 @@ def test_the_three_rules_start_from_one_plain_network_and_learn_their_variances(
     assert capsys.readouterr().err.count("Training plain") == 1
 
 
+def test_a_cool_down_is_a_second_cycle_on_the_same_start(small):
+    (_, first), (module, both) = (trained(small, "model=plain", f"recipe.cool_down={share}") for share in (0, 0.5))
+    assert both[:2] == first and [epoch["epoch"] for epoch in both] == [1, 2, 3]
+    assert len(list(Path("outputs/store").iterdir())) == 2 and module.recipe.learning_rate == 4e-3
+
+
 def spoil_step(monkeypatch, step, spoil):
     original = Method.training_step
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from misgiving.detectors.base import Detector, Reference
@@ -9,21 +11,26 @@ from misgiving.detectors.gaussians import Gaussians
 from misgiving.detectors.neighbours import Neighbours
 from misgiving.outputs import Outputs
 
+_ROWS_AT_ONCE = 1024
+
 
 @dataclass(frozen=True, eq=False)
 class LatentSpace:
-    """A coreset in one layer's features."""
+    """A coreset in one layer's features, at unit length: else a weak response would count as close to every class."""
 
     gaussians: Gaussians
     neighbours: Neighbours
 
     @classmethod
     def of(cls, features: Tensor, labels: Tensor) -> "LatentSpace":
-        return cls(Gaussians.per_class(features, labels), Neighbours.among(features))
+        neighbours = Neighbours.among(features)
+        return cls(Gaussians.per_class(neighbours.members, labels), neighbours)
 
     def factors(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The least Mahalanobis distance to a class, and 1 − the largest cosine to a member."""
-        return self.gaussians.squared_distances(features).amin(1).sqrt(), self.neighbours.cosine_distance(features)
+        pieces = features.split(_ROWS_AT_ONCE)
+        squares = torch.cat([self.gaussians.squared_distances(F.normalize(rows, dim=1)).amin(1) for rows in pieces])
+        return squares.sqrt(), self.neighbours.cosine_distance(features)
 
 
 class TrustLapse(Detector):

@@ -3,7 +3,7 @@
 import logging
 import math
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,8 @@ from misgiving.tensors import fingerprint
 
 Config = dict[str, Any]
 
-_WITHOUT_EFFECT_ON_WEIGHTS = ("accelerator", "enable_progress_bar", "thresholds_from", "name")
+# Of one stage of training; a later stage is keyed by the weights it starts from.
+_WITHOUT_EFFECT_ON_WEIGHTS = ("accelerator", "enable_progress_bar", "thresholds_from", "name", "cool_down")
 
 
 def library_of(config: Config) -> Library:
@@ -90,16 +91,29 @@ def make_trainer(config: Config, callbacks: list[Callback], **fixed: Any) -> pl.
 def train(config: Config, module: Method, splits: Splits, logger: Logger | None) -> History:
     """Train `module`, or fetch its weights from the store. Returns the curves."""
     steps = module.recipe.vdp_steps
-    if steps is None or not isinstance(module, VDP) or config["warm_start"]:
-        return _fit(config, module, splits, logger, bool(config["warm_start"]), [])
+    if config["warm_start"]:
+        return _fit(config, module, splits, logger, True, [])
+    if steps is None or not isinstance(module, VDP):
+        return _from_scratch(config, module, splits, logger)
     # The means come from the plain network, at under half the cost. All rules, and model=plain, share that network.
     torch.manual_seed(config["seed"])
     plain = Plain(module.blueprint, module.recipe, module.train_size)
-    history = _fit(config, plain, splits, logger, False, [])
+    history = _from_scratch(config, plain, splits, logger)
     module.start_from(plain.classifier)
     epochs = math.ceil(steps / max(1, module.train_size // module.recipe.batch_size))
     limits = {"max_epochs": min(epochs, len(history) or 1), "limit_train_batches": steps // epochs}
     return _fit(config | {"trainer": config["trainer"] | limits}, module, splits, logger, True, history)
+
+
+def _from_scratch(config: Config, module: Method, splits: Splits, logger: Logger | None) -> History:
+    """The main cycle of the schedule, and then the recipe's cool-down: a second cycle at a quarter of the rate."""
+    recipe, history = module.recipe, _fit(config, module, splits, logger, False, [])
+    if epochs := int(recipe.cool_down * len(history)):
+        module.recipe = replace(recipe, learning_rate=recipe.learning_rate / 4)
+        other_batches = {"seed": config["seed"] + 2**32, "trainer": config["trainer"] | {"max_epochs": epochs}}
+        history = _fit(config | other_batches, module, splits, logger, True, history)
+        module.recipe = recipe
+    return history
 
 
 def _fit(config: Config, module: Method, splits: Splits, logger: Logger | None, warm: bool, before: History) -> History:

@@ -12,6 +12,7 @@ class Recipe:
 
     name: str
     epochs: int
+    cool_down: float
     batch_size: int
     learning_rate: float
     final_learning_rate: float
@@ -43,7 +44,14 @@ class Recipe:
             raise ConfigError("recipe.epochs must be at least 1, batch_size at least 2, and learning_rate above 0.")
         if self.vdp_steps is not None and self.vdp_steps < 1:
             raise ConfigError(f"recipe.vdp_steps must be null or at least 1, not {self.vdp_steps}.")
-        for name in ("final_learning_rate", "weight_decay", "variance_rate_factor", "penalty_weight", "shift"):
+        for name in (
+            "cool_down",
+            "final_learning_rate",
+            "weight_decay",
+            "variance_rate_factor",
+            "penalty_weight",
+            "shift",
+        ):
             if not getattr(self, name) >= 0:
                 raise ConfigError(f"recipe.{name} cannot be {getattr(self, name)}.")
 

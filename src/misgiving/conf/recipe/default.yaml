@@ -7,6 +7,7 @@ init_deviation: null
 init_variance: null
 
 epochs: ${pick:${data.family},{mnist:8,cifar10:28}}
+cool_down: ${pick:${data.family},{mnist:0.0,cifar10:0.5}}
 vdp_steps: 300
 bfloat16: true
 batch_size: 64

@@ -8,6 +8,7 @@ init_deviation: 0.05
 init_variance: ${pick:${data.family},{mnist:0.105083,cifar10:0.00100728}}  # softplus of -2.2 and of -6.9
 
 epochs: ${pick:${data.family},{mnist:20,cifar10:500}}
+cool_down: 0.0
 vdp_steps: null
 bfloat16: false
 batch_size: 50

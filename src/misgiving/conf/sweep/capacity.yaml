@@ -7,6 +7,6 @@ hydra:
       model: plain
       data: cifar10
       shift: svhn
-      detector: none
+      detector: trust_lapse
       recipe.epochs: 3
       net.width: 0.25,0.5,1.0

@@ -7,5 +7,5 @@ hydra:
       model: plain
       data: mnist
       shift: fashion_mnist
-      detector: none
+      detector: trust_lapse
       monitor.coreset: 0.001,0.005,0.01,0.02,0.05

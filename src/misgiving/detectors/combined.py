@@ -66,7 +66,7 @@ class Combined(Detector):
         """For each input, the id and class number of the nearest coreset members in the last layer."""
         name, reader = next(reversed(self.signals.readers.items()))
         assert isinstance(reader, Latent)
-        rows = reader.space.neighbours.nearest(outputs.features[name], count)
+        rows = reader.space.neighbours.nearest(reader.space.embed(outputs.features[name]), count)
         pairs = zip(rows.tolist(), self.labels[rows].tolist(), strict=True)
         return [[(self.ids[row], label) for row, label in zip(*pair, strict=True)] for pair in pairs]
 

@@ -16,21 +16,33 @@ _ROWS_AT_ONCE = 1024
 
 @dataclass(frozen=True, eq=False)
 class LatentSpace:
-    """A coreset in one layer's features, at unit length: else a weak response would count as close to every class."""
+    """A coreset in one layer's features, standardised and at unit length.
 
+    Raw, a weak response would count as close to every class, and features that are always on would decide the cosine.
+    """
+
+    centre: Tensor
+    scale: Tensor
     gaussians: Gaussians
     neighbours: Neighbours
 
     @classmethod
     def of(cls, features: Tensor, labels: Tensor) -> "LatentSpace":
-        neighbours = Neighbours.among(features)
-        return cls(Gaussians.per_class(neighbours.members, labels), neighbours)
+        centre, deviation = features.mean(0), features.std(0, correction=0)
+        scale = 1 / (deviation + 0.1 * deviation.mean() + 1e-12)
+        neighbours = Neighbours.among((features - centre).mul_(scale))
+        return cls(centre, scale, Gaussians.per_class(neighbours.members, labels), neighbours)
+
+    def embed(self, features: Tensor) -> Tensor:
+        return F.normalize((features - self.centre).mul_(self.scale), dim=1)
 
     def factors(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The least Mahalanobis distance to a class, and 1 − the largest cosine to a member."""
-        pieces = features.split(_ROWS_AT_ONCE)
-        squares = torch.cat([self.gaussians.squared_distances(F.normalize(rows, dim=1)).amin(1) for rows in pieces])
-        return squares.sqrt(), self.neighbours.cosine_distance(features)
+        squares, dissimilarities = [], []
+        for rows in map(self.embed, features.split(_ROWS_AT_ONCE)):
+            squares.append(self.gaussians.squared_distances(rows).amin(1))
+            dissimilarities.append(self.neighbours.cosine_distance(rows))
+        return torch.cat(squares).sqrt(), torch.cat(dissimilarities)
 
 
 class TrustLapse(Detector):

@@ -137,7 +137,7 @@ def main() -> None:
     parser.add_argument("tables", nargs="*", default=["vdp", "stock", "baselines", "peer", "memory"])
     parser.add_argument("--nets", nargs="+", default=list(SHAPES), choices=SHAPES)
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 50, 512])
-    parser.add_argument("--seconds", type=float, default=3, help="for each row")
+    parser.add_argument("--seconds", type=float, default=2, help="for each row")
     parser.add_argument("--own-memory", nargs=4, help=argparse.SUPPRESS)
     options = parser.parse_args()
     misgiving.keep_freed_memory()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 _LEAST_TURN_SECONDS = 0.03
 
 
-def race(candidates: dict[str, Callable[[], object]], seconds: float, least_rounds: int = 3) -> dict[str, float]:
+def race(candidates: dict[str, Callable[[], object]], seconds: float, least_rounds: int = 2) -> dict[str, float]:
     """Median seconds a call. The candidates take turns, so that a slow spell of the machine hits all alike."""
     times: dict[str, list[float]] = {name: [] for name in candidates}
     for call in candidates.values():

@@ -101,7 +101,9 @@ def test_formulas(model):
     outputs = reference.probe(torch.randn(20, 20))
     x, z, y = outputs.embedding.numpy(), reference.train.embedding.double().numpy(), reference.labels.numpy()
     core, core_labels = z[reference.coreset], y[reference.coreset]
-    unit, core = (normalize((v - core.mean(0)) / (core.std(0) + 0.1 * core.std(0).mean())) for v in (x, core))
+    unit, core = (
+        normalize((v - core.mean(0)) / (core.std(0) + 30 / len(core) * core.std(0).mean())) for v in (x, core)
+    )
     classes = [core[core_labels == c] for c in range(3)]
     distance = np.min([mahalanobis(unit, c.mean(0), oas(c)[0]) for c in classes], 0) ** 0.5
     cosine = 1 - cdist(unit, core, "cosine").min(1)

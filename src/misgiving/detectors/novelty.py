@@ -18,10 +18,10 @@ def novelty(signals: dict[str, Tensor]) -> Tensor:
 def surprises(signals: dict[str, Tensor]) -> dict[str, Tensor]:
     """For each kind, its signals' mean of −log of the normal tail.
 
-    Without taps the latent score stands alone: it is then the only signal that sees a confident novel input, and the
-    logits would drown it.
+    Without taps only the features count: they alone can then see a confident novel input, and the logits would drown
+    them.
     """
-    kinds = _KINDS if any(kind_of(name) in APPEARANCE for name in signals) else ("latent",)
+    kinds = _KINDS if any(kind_of(name) in APPEARANCE for name in signals) else ("latent", "magnitude")
     groups = {kind: [_surprise(kind, z) for name, z in signals.items() if kind_of(name) == kind] for kind in kinds}
     return {kind: torch.stack(group).mean(0) for kind, group in groups.items() if group}
 

@@ -116,10 +116,13 @@ class Signals:
         if outputs.variance is not None:  # that of the log odds: what the variance knows beyond the odds themselves
             slope = (2 * (F.logsigmoid(odds) + F.logsigmoid(-odds))).exp()
             raw["variance"] = (outputs.variance / slope.clamp_min(1e-300)).clamp(1e-12, 1e12).log()
+        tapped = any(isinstance(reader, Texture) for reader in self.readers.values())
         for name, reader in self.readers.items():
             raw[f"{reader.kind}:{name}"] = reader(outputs.features[name], outputs.prediction)
             if isinstance(reader, Texture):
                 raw[f"flatness:{name}"] = taps.flatness(outputs.features[name])
+            elif isinstance(reader, Latent) and not tapped:  # nothing else would see a response that is too strong
+                raw[f"magnitude:{name}"] = reader.space.magnitude(outputs.features[name])
         return raw
 
     def tensors(self) -> dict[str, Tensor]:

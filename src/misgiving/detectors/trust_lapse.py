@@ -29,12 +29,17 @@ class LatentSpace:
     @classmethod
     def of(cls, features: Tensor, labels: Tensor) -> "LatentSpace":
         centre, deviation = features.mean(0), features.std(0, correction=0)
-        scale = 1 / (deviation + 0.1 * deviation.mean() + 1e-12)
+        pull = max(0.1, 30 / len(features))  # towards one scale for all, since few samples give poor deviations
+        scale = 1 / (deviation + pull * deviation.mean() + 1e-12)
         neighbours = Neighbours.among((features - centre).mul_(scale))
         return cls(centre, scale, Gaussians.per_class(neighbours.members, labels), neighbours)
 
     def embed(self, features: Tensor) -> Tensor:
         return F.normalize((features - self.centre).mul_(self.scale), dim=1)
+
+    def magnitude(self, features: Tensor) -> Tensor:
+        """The logarithm of the length that `embed` discards."""
+        return torch.linalg.vector_norm((features - self.centre).mul_(self.scale), dim=1).double().add(1e-12).log()
 
     def factors(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The least Mahalanobis distance to a class, and 1 − the largest cosine to a member."""

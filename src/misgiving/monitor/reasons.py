@@ -14,6 +14,7 @@ _CAUSES = {
     "energy": "weak evidence for any class",
     "variance": "high variance",
     "latent": "its distance from every class",
+    "magnitude": "unusually strong features",
     "texture": "unusual texture or colour",
     "flatness": "unusual contrast",
     "layout": "its likeness to another class",

@@ -92,7 +92,13 @@ def ratios(
                     name: work(module, *batch_for(module, size, name == "stock")) for name, module in modules.items()
                 }
                 base, *others = race(calls, seconds).values()
-                yield [net, size, work.__name__, f"{1000 * base:.3g} ms", *(f"{time / base:.2f}×" for time in others)]
+                yield [
+                    net,
+                    size,
+                    work.__name__,
+                    f"{1000 * base:.{3 + (base >= 1)}g} ms",
+                    *(f"{time / base:.2f}×" for time in others),
+                ]
 
 
 def against_bayesian_torch(seconds: float) -> Iterator[list[object]]:

@@ -58,6 +58,8 @@ class StressSample:
             patch = [torch.arange(size) // max(1, size // _PATCHES_A_SIDE) for size in x.shape[2:]]
             grid = torch.meshgrid(*patch, indexing="ij")
             jitter = torch.randn(len(x), 1, *(int(p[-1]) + 1 for p in patch), generator=self.generator)
-            order = (grid[axis - 2] + reach * jitter[(..., *grid)]).argsort(dim=axis, stable=True)
+            for along, owners in enumerate(patch, start=2):
+                jitter = jitter.index_select(along, owners)
+            order = (grid[axis - 2] + reach * jitter).argsort(dim=axis, stable=True)
             x = x.gather(axis, order.expand_as(x))
         return x

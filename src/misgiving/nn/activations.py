@@ -59,8 +59,8 @@ class ELU(Rectifier):
     def overwrite(self, x: Tensor) -> Tensor:
         if not x.is_cpu:
             return F.elu(x)
-        below_zero = (x * _LOG2_E).clamp_max_(0).exp2_().sub_(1)
-        return torch.maximum(x, below_zero, out=below_zero)
+        ceiling = (x * _LOG2_E).exp2_().sub_(1)  # eˣ − 1 is never below x, so ELU is min(max(x, 0), eˣ − 1)
+        return torch.clamp(x, x.new_zeros(()), ceiling, out=ceiling)
 
     def slope(self, y: Tensor) -> Tensor:
         return F.hardtanh(y, -1.0, 0.0).add_(1)

@@ -1,5 +1,6 @@
 """What all figures share."""
 
+import textwrap
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,8 @@ LINES: list[dict[str, Any]] = [
     )
 ]
 
+_LINE_LENGTH = 36
+
 
 @dataclass(frozen=True)
 class Plot:
@@ -45,9 +48,9 @@ class Plot:
         return png
 
 
-def literal(text: str) -> str:
-    """A name that matplotlib will not read as mathematics."""
-    return text.replace("$", r"\$")
+def literal(text: str, lines: int = 2) -> str:
+    """A name that matplotlib will not read as mathematics, and that leaves room for the plot."""
+    return textwrap.fill(text, _LINE_LENGTH, max_lines=lines, placeholder="…").replace("$", r"\$")
 
 
 def panels(titles: list[str], columns: int = 4, width: float = 3.2, height: float = 2.9) -> tuple[Figure, list[Axes]]:
@@ -56,7 +59,7 @@ def panels(titles: list[str], columns: int = 4, width: float = 3.2, height: floa
     figure = Figure((max(4.5, width * columns), height * rows), layout="constrained")
     axes = [figure.add_subplot(rows, columns, index + 1) for index in range(len(titles))]
     for panel, title in zip(axes, titles, strict=True):
-        panel.set_title(literal(title), fontsize=10, wrap=True)
+        panel.set_title(literal(title, lines=4), fontsize=10)
         panel.spines[["top", "right"]].set_visible(False)
         panel.tick_params(labelsize=8)
     return figure, axes

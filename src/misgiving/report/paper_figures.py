@@ -78,7 +78,7 @@ def by_corruption(study: Study) -> Iterator[Plot]:
 
 def counts(study: Study) -> Iterator[Plot]:
     if sets := study.having("novel", "corrupted"):
-        height = 1.5 + 0.55 * max(map(len, sets.values()))
+        height = 1.5 + 0.65 * max(map(len, sets.values()))
         figure, axes = panels(list(sets), 2, 6.4, height)
         for panel, (name, variants) in zip(axes, sets.items(), strict=True):
             cases = [(variant, kind) for variant in variants for kind in ("static", "statistical")]
@@ -94,7 +94,7 @@ def counts(study: Study) -> Iterator[Plot]:
                     fontsize=7,
                     padding=2,
                 )
-            panel.set_yticks(places, [literal(f"{variant.label}, {kind}") for variant, kind in cases])
+            panel.set_yticks(places, [literal(f"{kind}: {variant.label}") for variant, kind in cases])
             panel.set(xlabel="inputs above the threshold")
             panel.margins(x=0.12)
             panel.invert_yaxis()

@@ -59,6 +59,7 @@ def sequential_rows() -> Iterator[list[object]]:
 
 if __name__ == "__main__":
     torch.manual_seed(0)
+    misgiving.keep_freed_memory()  # as the commands do; it holds for the peer too
     rows = (latent_row(width, references) for width in (128, 2048) for references in (1000, 50_000))
     print_table(["Dimensions", "References", "Scores a second", "Speed of scoring", "Speed of fitting"], rows)
     print_table(["Batch", "Sequential scores a second", "Peak memory, 100 batches over 10"], sequential_rows())

@@ -89,7 +89,7 @@ def test_very_wide_features_keep_every_direction(monkeypatch):
 @given(st.integers(1, 5000), st.integers(1, 12), st.integers(0, 100))
 def test_neighbours_are_exact(members, k, seed):
     generator = np.random.default_rng(seed)
-    features, x = (generator.normal(size=(count, 8)).astype(np.float32) for count in (members, 5))
+    features, x = (generator.normal(size=(count, 8)).astype(np.float32) for count in (members, 1 + seed))
     expected = np.sort(cdist(x, features, "cosine"))[:, min(k, members) - 1]
     np.testing.assert_allclose(
         Neighbours.among(torch.tensor(features)).cosine_distance(torch.tensor(x), k), expected, atol=1e-5

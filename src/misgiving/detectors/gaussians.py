@@ -10,6 +10,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from misgiving.detectors.products import inner_products
+
 CLASS_RANK, SHARED_RANK = 256, 512
 _LEAST_SHRINKAGE = 1e-3
 _VALUES_AT_ONCE = 1 << 21
@@ -94,7 +96,7 @@ class Gaussians:
         return self.inverse_floor * self.means - along_axes if self.inverse_floor.any() else along_axes
 
     def _squared_distances(self, x: Tensor) -> Tensor:
-        projected = x @ self.axes.flatten(0, 1).T
+        projected = inner_products(x, self.axes.flatten(0, 1))
         if len(self.axes) == 1:
             along_axes = _squared_euclidean(projected, self._projected_means)
         else:

@@ -6,8 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from misgiving.detectors.products import inner_products
+
 _BLOCK = 64
-_ROWS_AT_ONCE, _MEMBERS_AT_ONCE = 512, 2048  # 4 MB of similarities, which stay in the cache
+_ROWS_AT_ONCE, _MEMBERS_AT_ONCE = 1024, 2048  # 8 MB of similarities, which stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +38,13 @@ class Neighbours:
         return torch.cat(distances)
 
     def _nearest(self, rows: Tensor, k: int) -> Tensor:
-        found = [_largest(rows @ members.T, k) for members in self.members.split(_MEMBERS_AT_ONCE)]
+        found = [_largest(inner_products(rows, members), k) for members in self.members.split(_MEMBERS_AT_ONCE)]
         places = torch.cat([index + tile * _MEMBERS_AT_ONCE for tile, (_, index) in enumerate(found)], 1)
-        return places.gather(1, torch.cat([values for values, _ in found], 1).topk(k).indices)
+        return places.gather(1, _top(torch.cat([values for values, _ in found], 1), k)[1])
+
+
+def _top(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    return values.max(1, keepdim=True) if k == 1 else values.topk(k)
 
 
 def _largest(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -49,6 +55,6 @@ def _largest(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
     blocks = (F.pad(values, (0, -width % _BLOCK), value=-torch.inf) if width % _BLOCK else values).view(
         count, -1, _BLOCK
     )
-    best = blocks.amax(2).topk(k).indices
-    largest, within = blocks.gather(1, best.unsqueeze(2).expand(-1, -1, _BLOCK)).flatten(1).topk(k)
+    best = _top(blocks.amax(2), k)[1]
+    largest, within = _top(blocks.gather(1, best.unsqueeze(2).expand(-1, -1, _BLOCK)).flatten(1), k)
     return largest, best.gather(1, within // _BLOCK) * _BLOCK + within % _BLOCK

@@ -30,13 +30,13 @@ class Covariance(ABC):
         """D Σ Dᵀ as (batch, count, count), for D of (batch or 1, count, *shape of the mean). `at` has no repeats."""
 
     def deviation(self) -> Tensor:
-        """The root of the diagonal."""
+        """The root of the diagonal, as a new tensor."""
         return floored_root(self.marginal())
 
 
-def floored_root(variance: Tensor) -> Tensor:
+def floored_root(variance: Tensor, in_place: bool = False) -> Tensor:
     # The root's gradient is infinite at zero, and a black patch has exactly zero variance.
-    return F.threshold(variance, _VARIANCE_FLOOR, _VARIANCE_FLOOR).sqrt_()
+    return F.threshold(variance, _VARIANCE_FLOOR, _VARIANCE_FLOOR, in_place).sqrt_()
 
 
 def gram(left: Tensor, right: Tensor) -> Tensor:

@@ -48,7 +48,8 @@ def _rectified(
     """The same sums in place. `kept` receives ψ(μ) and the steps of each piece."""
     dtype = torch.promote_types(mean.dtype, deviation.dtype)
     results = (
-        torch.empty_like(mean, dtype=dtype),
+        # Without a backward step the deviation is spent by then, and its memory is still in the cache.
+        deviation.to(dtype) if kept is None else torch.empty_like(mean, dtype=dtype),
         torch.empty_like(mean, dtype=dtype),
         torch.empty_like(mean, dtype=dtype),
     )

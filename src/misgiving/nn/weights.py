@@ -100,7 +100,8 @@ class Convolved(Covariance):
 
     def deviation(self) -> Tensor:
         if self.carried is not None:
-            return super().deviation()
+            variance = self.marginal()
+            return floored_root(variance, in_place=not variance.requires_grad)
         return _outer(floored_root(self.patch_norms), floored_root(self.weight_variance))
 
     def quadratic(self, directions: Tensor, at: Tensor | None = None) -> Tensor:

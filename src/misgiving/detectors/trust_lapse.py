@@ -34,12 +34,15 @@ class LatentSpace:
         neighbours = Neighbours.among((features - centre).mul_(scale))
         return cls(centre, scale, Gaussians.per_class(neighbours.members, labels), neighbours)
 
+    def _standardised(self, features: Tensor) -> Tensor:
+        return (features - self.centre).mul_(self.scale)
+
     def embed(self, features: Tensor) -> Tensor:
-        return F.normalize((features - self.centre).mul_(self.scale), dim=1)
+        return F.normalize(self._standardised(features), dim=1)
 
     def magnitude(self, features: Tensor) -> Tensor:
         """The logarithm of the length that `embed` discards."""
-        return torch.linalg.vector_norm((features - self.centre).mul_(self.scale), dim=1).double().add(1e-12).log()
+        return torch.linalg.vector_norm(self._standardised(features), dim=1).double().add(1e-12).log()
 
     def factors(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The least Mahalanobis distance to a class, and 1 − the largest cosine to a member."""

@@ -77,11 +77,9 @@ def gather_reference(
     val_labels = torch.cat(labelled) if len(labelled) == len(held_out) else None
     if val_labels is not None:
         check_labels(val_labels, sample.outputs.logits.shape[1])
-    val_outputs, rows, stressed = (
-        Outputs.join([outputs for outputs, _ in held_out]),
-        sample.coreset(coreset, seen),
-        None,
-    )
+    val_outputs = Outputs.join([outputs for outputs, _ in held_out])
+    rows = sample.coreset(coreset, seen)
+    stressed = None
     if probe is not None and probe.tapped and (spoilt := stress.spoilt()):
         stressed = Outputs.join([run(x) for x, _ in spoilt]), torch.cat([labels for _, labels in spoilt])
     reference = Reference(sample.outputs, sample.labels, sample.ids, rows, val_outputs, val_labels, probe, stressed)

@@ -5,12 +5,18 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hydra import compose, initialize_config_dir
+from omegaconf import OmegaConf
 from PIL import Image
+from pyedflib import highlevel
 
 from misgiving.cli import main
+from misgiving.cli.train import CONF
+from misgiving.experiment import training
 
 REPOSITORY = Path(__file__).parent.parent
 QUICK = [
@@ -21,6 +27,22 @@ QUICK = [
 BARE = [*QUICK, "shift=none", "detector=none"]
 
 
+def composed(*overrides):
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        return compose("config", list(overrides))
+
+
+def config_of(*overrides):
+    return OmegaConf.to_container(composed(*QUICK, *overrides), resolve=True)
+
+
+def trained(*overrides):
+    config = config_of(*overrides)
+    splits = training.load_splits(config)
+    module = training.build_module(config, splits)
+    return module, training.train(config, module, splits, lambda values: None)
+
+
 def run_cli(*arguments):
     """In this process, which saves the imports."""
     argv = sys.argv
@@ -28,6 +50,11 @@ def run_cli(*arguments):
         main([str(argument) for argument in arguments])
     finally:
         sys.argv = argv
+
+
+def scored(run, source, command="score", *options):
+    run_cli(command, Path(run) / "bundle", source, "-o", "out.csv", "--overwrite", *options)
+    return pd.read_csv("out.csv", dtype={"id": str})
 
 
 def failure(capsys, *arguments):
@@ -42,7 +69,9 @@ def failure(capsys, *arguments):
 
 def in_new_process(*arguments, **options):
     command = [sys.executable, "-m", "misgiving", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=True, **options)
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done
 
 
 def metric(run, name, detector, wanted):
@@ -53,6 +82,22 @@ def metric(run, name, detector, wanted):
 def relative_error(found, expected):
     found, expected = (torch.as_tensor(values).detach().double() for values in (found, expected))
     return float((found - expected).norm() / expected.norm())
+
+
+def tone(hertz, seconds, rate, amplitude=1.0):
+    return amplitude * np.sin(2 * np.pi * hertz * np.arange(round(seconds * rate)) / rate)
+
+
+def write_edf(path, channels, rate=200, unit="uV"):
+    """By pyEDFlib, which shares no code with our reader. `rate` may be a list, with one for each channel."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    limit = float(f"{1.2 * max(np.abs(values).max() for values in channels.values()):.2g}")
+    headers = [
+        highlevel.make_signal_header(name, unit, own_rate, -limit, limit)
+        for name, own_rate in zip(channels, np.broadcast_to(rate, len(channels)).tolist(), strict=True)
+    ]
+    highlevel.write_edf(str(path), list(channels.values()), headers)
+    return Path(path)
 
 
 def png(image):

@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from misgiving.allocator import keep_freed_memory
     from misgiving.errors import MisgivingError
+    from misgiving.forms import Waveforms
     from misgiving.monitor import Monitor, load
     from misgiving.nn import convert
     from misgiving.outputs import Outputs
 
-__all__ = ["MisgivingError", "Monitor", "Outputs", "convert", "keep_freed_memory", "load"]
+__all__ = ["MisgivingError", "Monitor", "Outputs", "Waveforms", "convert", "keep_freed_memory", "load"]
 
 _HOMES = {
     "MisgivingError": "errors",
     "Monitor": "monitor",
     "Outputs": "outputs",
+    "Waveforms": "forms",
     "convert": "nn",
     "keep_freed_memory": "allocator",
     "load": "monitor",

@@ -33,5 +33,9 @@ class NotApplicableError(MisgivingError):
     """A detector needs something that this model does not have."""
 
 
+class WriteError(MisgivingError):
+    """A result could not be written, as on a full disk."""
+
+
 class BundleError(MisgivingError):
     """A bundle or a saved stream is damaged, too new, or belongs to another model."""

@@ -1,4 +1,4 @@
-"""Brings images of any layout, colour mode and size to the shape that a built-in network takes."""
+"""Batches of inputs as tensors: their layout, their scale and, for images, their colour mode and size."""
 
 import math
 
@@ -12,11 +12,33 @@ _CHANNEL_COUNTS = (1, 2, 3, 4)  # grey, grey with alpha, RGB, RGBA
 _LUMA = (0.299, 0.587, 0.114)
 _ROUNDING_SLACK = 1e-3
 _POSITIONS_AT_ONCE = 1 << 17  # activations of a batch this large stay near the processor's cache
+_SAMPLES_IN_A_POSITION = 8  # a network for signals strides from its first layer on
 
 
 def inputs_at_once(shape: tuple[int, ...]) -> int:
     """A good batch size for evaluating inputs of `shape`, channels first."""
-    return min(512, max(8, _POSITIONS_AT_ONCE // math.prod(shape[1:])))
+    positions = math.prod(shape[1:]) // (_SAMPLES_IN_A_POSITION if len(shape) == 2 else 1)
+    return min(512, max(8, _POSITIONS_AT_ONCE // max(1, positions)))
+
+
+def are_signals(x: Tensor) -> bool:
+    return x.dim() == 3
+
+
+def value_range(x: Tensor) -> Tensor | float:
+    """The unit of noise and attacks: the pixel range, or each signal's own range from trough to peak."""
+    return x.amax((1, 2), True) - x.amin((1, 2), True) if are_signals(x) else 1.0
+
+
+def without_offset(x: Tensor) -> Tensor:
+    """What counts as signal in a signal-to-noise ratio. An electrode's constant offset does not."""
+    return x - x.mean(2, keepdim=True) if are_signals(x) else x
+
+
+def network_inputs(inputs: Tensor) -> Tensor:
+    """Floats, in the memory format that the networks are fastest in."""
+    layout = torch.contiguous_format if are_signals(inputs) else torch.channels_last
+    return to_unit_range(inputs).contiguous(memory_format=layout)
 
 
 def channels_first(images: Tensor) -> Tensor:

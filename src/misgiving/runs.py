@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 from zipfile import BadZipFile
 
@@ -20,7 +19,7 @@ FORMAT = 1
 FACTS, CONFIG, FAILURE = "run.json", "config.yaml", "failed.txt"
 SCORES, CALIBRATION, METRICS = "scores.parquet", "calibration.parquet", "metrics.csv"
 GALLERY, STREAMS, BUNDLE, REPORT, FIGURES = "gallery.npz", "streams.npz", "bundle", "report.html", "figures"
-_RESULTS = (FACTS, CONFIG, SCORES, CALIBRATION, METRICS, GALLERY, STREAMS, BUNDLE, REPORT, FIGURES)
+_RESULTS = (REPORT, FIGURES, CONFIG, SCORES, CALIBRATION, METRICS, GALLERY, STREAMS, BUNDLE, FACTS)
 _EARLIER = "earlier"
 
 
@@ -60,8 +59,10 @@ class Run:
         found = [self.folder / name for name in _RESULTS if (self.folder / name).exists()]
         if not found:
             return None
-        (self.folder / _EARLIER).mkdir(exist_ok=True)
-        target = Path(mkdtemp(prefix=f"{datetime.now():%Y-%m-%d_%H-%M-%S}_", dir=self.folder / _EARLIER))
+        # Named after the file that moves last, so that a move which was cut short ends in the same place.
+        written = datetime.fromtimestamp(found[-1].stat().st_mtime)
+        target = self.folder / _EARLIER / f"{written:%Y-%m-%d_%H-%M-%S.%f}"
+        target.mkdir(parents=True, exist_ok=True)
         for path in found:
             path.rename(target / path.name)
         return target

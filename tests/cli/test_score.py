@@ -9,22 +9,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from support import REPOSITORY, failure, in_new_process, png, run_cli, write_class_folders
+from support import REPOSITORY, failure, in_new_process, png, run_cli, scored, write_class_folders
 
 import misgiving
 from misgiving.data.examples import collect
 from misgiving.data.readers import digits as mlxtend_digits
-
-
-def scored(run, source, command="score", *options):
-    run_cli(command, run / "bundle", source, "-o", "out.csv", "--overwrite", *options)
-    return pd.read_csv("out.csv", dtype={"id": str})
+from misgiving.forms import Pictures
 
 
 def test_the_bundle_is_the_detector_that_was_benchmarked_also_after_moving(trained_run):
     expected = pd.read_parquet(trained_run / "scores.parquet").query("set == 'test'")
     np.savez(
-        "test.npz", x=collect(mlxtend_digits.read()["all"], (1, 28, 28)).images[expected["id"].astype(int).tolist()]
+        "test.npz",
+        x=collect(mlxtend_digits.read()["all"], Pictures((1, 28, 28))).read()[expected["id"].astype(int).tolist()],
     )
     shutil.copytree(trained_run / "bundle", "moved")
     found = pd.read_csv(io.StringIO(in_new_process("score", "moved", "test.npz").stdout))

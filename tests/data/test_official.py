@@ -3,46 +3,25 @@
 import hashlib
 import io
 import pickle
-import threading
+import tarfile
 import zipfile
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import scipy.io
+import soundfile
+from support import config_of, tone
 from torchvision import datasets
 
+from misgiving.data import archives
 from misgiving.data.download import archive
 from misgiving.data.examples import collect
 from misgiving.data.library import Library
-from misgiving.data.readers import corrupted
+from misgiving.data.readers import corrupted, speech
 from misgiving.errors import DataError, MissingDataError
-
-
-@pytest.fixture
-def server(monkeypatch):
-    """Serves `server.files`. Under /forbidden/ it answers 403, and under /cut/ it stops halfway."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            self.content = served.files[self.path.rsplit("/", 1)[1]]
-            self.send_response(403 if "/forbidden/" in self.path else 200)
-            self.send_header("Content-Length", str(len(self.content)))
-            self.end_headers()
-
-        def do_GET(self):
-            self.do_HEAD()
-            self.wfile.write(self.content[: len(self.content) // 2] if "/cut/" in self.path else self.content)
-
-        def log_message(self, *_):
-            pass
-
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with HTTPServer(("127.0.0.1", 0), Handler) as served:
-        served.files, served.url = {}, f"http://127.0.0.1:{served.server_port}"
-        threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
-        yield served
-        served.shutdown()
+from misgiving.experiment.training import load_splits
+from misgiving.forms import Pictures
 
 
 def mnist_c(server, route="", md5=None):
@@ -63,10 +42,10 @@ def visible(root):
 
 def test_an_archive_is_announced_fetched_and_sampled(server, tmp_path, capsys):
     part = Library(tmp_path, True).corrupted_set("mnist_c", None, mnist_c(server), ["fog"], 20)["test"]
-    examples = collect(part, (1, 28, 28))
+    examples = collect(part, Pictures((1, 28, 28)))
     assert "247 MB" in capsys.readouterr().err
     assert visible(tmp_path) == ["mnist_c"]
-    assert len(examples) == 20 and (examples.images == 7).all()
+    assert len(examples) == 20 and (examples.read() == 7).all()
     assert examples.labels.tolist() == [name[-1] for name in examples.ids]
 
 
@@ -94,9 +73,9 @@ def test_svhn_calls_its_zero_ten(tmp_path, monkeypatch):
     pixels = np.random.default_rng(0).integers(256, size=(32, 32, 3, 2), dtype=np.uint8)
     scipy.io.savemat(tmp_path / "test_32x32.mat", {"X": pixels, "y": np.array([[10], [3]], np.uint8)})
     monkeypatch.setattr(datasets.SVHN, "_check_integrity", lambda self: True)
-    examples = collect(Library(tmp_path, False).data_set("svhn", None, ("test",))["test"], (3, 32, 32))
+    examples = collect(Library(tmp_path, False).data_set("svhn", None, ("test",))["test"], Pictures((3, 32, 32)))
     assert examples.labels.tolist() == ["0", "3"]
-    np.testing.assert_array_equal(examples.images, pixels.transpose(3, 2, 0, 1))
+    np.testing.assert_array_equal(examples.read(), pixels.transpose(3, 2, 0, 1))
 
 
 def test_cifar10_in_its_official_layout(tmp_path, monkeypatch):
@@ -109,17 +88,17 @@ def test_cifar10_in_its_official_layout(tmp_path, monkeypatch):
     (folder / "batches.meta").write_bytes(pickle.dumps({"label_names": ["airplane", "automobile"]}))
     monkeypatch.setattr(datasets.cifar, "check_integrity", lambda *_: True)
     part = Library(tmp_path, False).data_set("cifar10", None, ("test",))["test"]
-    examples = collect(part, (3, 32, 32), ["airplane", "automobile"])
+    examples = collect(part, Pictures((3, 32, 32)), ["airplane", "automobile"])
     assert examples.labels.tolist() == ["automobile", "airplane"]
-    np.testing.assert_array_equal(examples.images.flatten(1), pixels)
+    np.testing.assert_array_equal(examples.read().flatten(1), pixels)
 
 
 def test_cifar10_c_has_five_severity_blocks_and_byte_labels(tmp_path):
     severity = np.repeat(np.arange(1, 6, dtype=np.uint8), 10)
     np.save(tmp_path / "fog.npy", np.broadcast_to(severity[:, None, None, None], (50, 32, 32, 3)))
     np.save(tmp_path / "labels.npy", np.arange(50, dtype=np.uint8) % 10)
-    examples = collect(corrupted.read(tmp_path, ["fog"], 30), (3, 32, 32))
-    assert examples.columns["severity"].tolist() == examples.images[:, 0, 0, 0].tolist()
+    examples = collect(corrupted.read(tmp_path, ["fog"], 30), Pictures((3, 32, 32)))
+    assert examples.columns["severity"].tolist() == examples.read()[:, 0, 0, 0].tolist()
     assert examples.labels.tolist() == [name[-1] for name in examples.ids]
     with pytest.raises(DataError, match=r"frost\.npy is missing"):
         corrupted.read(tmp_path, ["frost"], 30)
@@ -129,3 +108,56 @@ def test_one_root_finds_the_local_copies(real_root):
     library = Library(real_root, False)
     assert library.data_set("cifar10", None, ("train", "test"))["train"].size == 50_000
     assert library.data_set("svhn", None, ("test",))["test"].size == 10_000
+
+
+def packed(members):
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w:gz") as tarred:
+        for name, value in members.items():
+            entry = tarfile.TarInfo(name)
+            if isinstance(value, str):
+                entry.type, entry.linkname, value = tarfile.SYMTYPE, value, b""
+            entry.size = len(value)
+            tarred.addfile(entry, io.BytesIO(value))
+    return content.getvalue()
+
+
+def served(server, members, folder="set", inside=None):
+    content = server.files["set.tar.gz"] = packed(members)
+    return archive(f"{server.url}/set.tar.gz", hashlib.md5(content).hexdigest(), 1, folder, inside)
+
+
+@pytest.mark.parametrize(
+    ("members", "cause"),
+    [
+        ({"../../escaped": b"x"}, "outside its folder"),
+        ({"set/link": ".."}, "a link or a device"),
+        ({"set/large": bytes(2000)}, "over the limits"),
+    ],
+)
+def test_an_archive_stays_in_its_folder_and_within_its_limits(server, tmp_path, monkeypatch, members, cause):
+    monkeypatch.setattr(archives, "MAX_BYTES", 1000)
+    with pytest.raises(MissingDataError, match=cause):
+        served(server, members).ensure(tmp_path / "root", allowed=True)
+    assert visible(tmp_path) == ["root"] and visible(tmp_path / "root") == []
+
+
+def test_jobs_that_need_one_download_fetch_it_once(server, tmp_path, capsys):
+    download = served(server, {"set/a": b"x"})
+    (tmp_path / ".partial-set-killed").mkdir()
+    with ThreadPoolExecutor(4) as jobs:
+        list(jobs.map(lambda _: download.ensure(tmp_path, allowed=True), range(4)))
+    assert (capsys.readouterr().err.count("Downloading"), visible(tmp_path)) == (1, ["set"])
+
+
+def test_speech_commands_is_split_by_its_lists(server, tmp_path, monkeypatch):
+    soundfile.write(clip := io.BytesIO(), tone(440, 1, 16_000, 0.1), 16_000, format="WAV")
+    names = [f"{word}/{speaker}_nohash_0.wav" for word in ("one", "two", "bed") for speaker in "abcd"]
+    members = {f"./{name}": clip.getvalue() for name in (*names, "_background_noise_/tap.wav")}
+    for title, speaker in (("validation", "/a_"), ("testing", "/b_")):
+        members[f"./{title}_list.txt"] = "\n".join(name for name in names if speaker in name).encode()
+    monkeypatch.setitem(speech.DOWNLOADS, "speech_commands", served(server, members, "speech_commands", "."))
+    splits = load_splits(config_of("data=speech_commands", f"data.root={tmp_path}", "data.download=true"))
+    speakers = [set(part.columns["speaker"]) for part in (splits.train, splits.val, splits.test)]
+    assert speakers == [{"c", "d"}, {"a"}, {"b"}] and splits.form.shape == (1, 8000)
+    assert (splits.classes, splits.held_out.ids.tolist()) == (["one", "two"], ["bed/b_nohash_0.wav"])

@@ -1,33 +1,32 @@
 import gzip
 import json
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 from support import png, write_class_folders
 
 from misgiving.data import readers
-from misgiving.data.batches import Augmentation, TrainingBatches, crop_and_flip
 from misgiving.data.examples import collect
+from misgiving.data.settings import DataSettings
 from misgiving.data.splits import make_splits
 from misgiving.errors import ConfigError, DataError, MissingDataError
+from misgiving.forms import Pictures
 
 IMAGES = np.random.default_rng(0).integers(256, size=(40, 8, 9), dtype=np.uint8)
 LABELS = np.arange(40) % 4
 
 
 def splits_of(path, held_out=(), size=None):
-    return make_splits(readers.read(Path(path)), None, size, list(held_out), 0.2, 0.2, 0)
+    return make_splits(readers.read(Path(path)), DataSettings(size=size, held_out=list(held_out), validation_share=0.2))
 
 
 def whole(path):
-    return collect(readers.read(Path(path))["all"], (1, 8, 9))
+    return collect(readers.read(Path(path))["all"], Pictures((1, 8, 9)))
 
 
 def write_parquet(path, images, labels, names=None, **columns):
@@ -53,7 +52,7 @@ def write_parquet(path, images, labels, names=None, **columns):
 def test_npz_layouts_read_the_same(x):
     np.savez_compressed("a.npz", X=x, y=LABELS[:, None].astype(np.uint8), site=np.array(["p", "q"] * 20), rate=3.0)
     examples = whole("a.npz")
-    pixels = examples.images[:, 0].numpy()
+    pixels = examples.read()[:, 0].numpy()
     np.testing.assert_allclose(pixels * (1 if x.dtype == np.uint8 else 255), IMAGES, atol=1e-3)
     assert examples.labels.tolist() == LABELS.astype(str).tolist()
     assert list(examples.columns) == ["site"]
@@ -108,7 +107,7 @@ def test_parquet_shards_splits_and_class_names():
     assert len(splits.train) + len(splits.val) == 40
     assert splits.test.labels.tolist() == names * 2
     assert splits.test.columns["site"].tolist() == list("abababab")
-    np.testing.assert_array_equal(splits.test.images[:, 0], IMAGES[:8])
+    np.testing.assert_array_equal(splits.test.read()[:, 0], IMAGES[:8])
 
 
 def test_class_folders_as_people_save_them(tmp_path):
@@ -133,11 +132,11 @@ def test_an_unreadable_training_image_is_named(tmp_path):
 
 def test_the_shape_comes_from_the_data(tmp_path):
     write_class_folders(tmp_path, IMAGES, LABELS)
-    assert splits_of(tmp_path).shape == (1, 8, 9)
+    assert splits_of(tmp_path).form.shape == (1, 8, 9)
     Image.new("RGB", (30, 20), "red").save(tmp_path / "3" / "other.jpg")
-    assert splits_of(tmp_path).shape == (3, 8, 9)
-    assert splits_of(tmp_path, size=6).shape == (3, 6, 6)
-    with pytest.raises(DataError, match="the limit is 16 GiB"):
+    assert splits_of(tmp_path).form.shape == (3, 8, 9)
+    assert splits_of(tmp_path, size=6).form.shape == (3, 6, 6)
+    with pytest.raises(ConfigError, match="up to 2,048 pixels"):
         splits_of(tmp_path, size=20_000)
 
 
@@ -145,7 +144,7 @@ def test_idx_files(tmp_path):
     for name, array in (("images-idx3", IMAGES), ("labels-idx1", LABELS.astype(np.uint8))):
         content = np.array([2048 + array.ndim, *array.shape], ">u4").tobytes() + array.tobytes()
         (tmp_path / f"train-{name}-ubyte.gz").write_bytes(gzip.compress(content))
-    np.testing.assert_array_equal(collect(readers.read(tmp_path)["train"], (1, 8, 9)).images[:, 0], IMAGES)
+    np.testing.assert_array_equal(collect(readers.read(tmp_path)["train"], Pictures((1, 8, 9))).read()[:, 0], IMAGES)
 
 
 def test_splits_are_disjoint_and_repeat():
@@ -158,29 +157,6 @@ def test_splits_are_disjoint_and_repeat():
     assert set(first.held_out.labels) == {"3"}
     with pytest.raises(ConfigError, match="names 'cat'"):
         splits_of("a.npz", ["cat"])
-
-
-@given(st.integers(0, 3), st.booleans(), st.integers(0, 100))
-def test_augmentation_is_a_shift_and_perhaps_a_mirror(shift, flip, seed):
-    images = torch.from_numpy(IMAGES[:6, ..., None])
-    moved = crop_and_flip(images, shift, flip, torch.Generator().manual_seed(seed))
-    for image, result in zip(IMAGES, moved[..., 0].numpy(), strict=False):
-        windows = np.lib.stride_tricks.sliding_window_view(np.pad(image, shift), image.shape).reshape(-1, 8, 9)
-        assert any((window == result).all() or (flip and (window[:, ::-1] == result).all()) for window in windows)
-
-
-def test_erasing_greys_out_one_box():
-    erased = Augmentation(erase=0.5)(torch.zeros(50, 20, 20, 3, dtype=torch.uint8), torch.Generator()).amin(3) == 0.5
-    heights, widths = erased.any(2).sum(1), erased.any(1).sum(1)
-    assert (erased.sum((1, 2)) == heights * widths).all() and 5 <= heights.min() < heights.max() <= 10
-
-
-def test_training_batches_keep_images_with_their_labels():
-    images = torch.arange(100, dtype=torch.uint8).view(-1, 1, 1, 1).expand(-1, 3, 2, 2)
-    batches = list(TrainingBatches(images, torch.arange(100), 5, Augmentation(), lambda: 0))
-    x, y = map(torch.cat, zip(*batches, strict=True))
-    assert sorted(y.tolist()) == list(range(100)) != y.tolist()
-    torch.testing.assert_close(x[:, 0, 0, 0] * 255, y.float())
 
 
 def test_a_class_may_be_called_train(tmp_path):
@@ -203,3 +179,29 @@ def test_one_hot_labels_and_a_twelve_bit_image():
     Image.fromarray(IMAGES[0].astype(np.uint16) * 16).save("dim.png")
     with pytest.raises(DataError, match="wrong scale: a 16-bit image that peaks at 3968"):
         whole("dim.png")
+
+
+def with_header(shape, dtype="|u1"):
+    with zipfile.ZipFile("a.npz", "w") as archive, archive.open("x.npy", "w") as member:
+        np.lib.format.write_array_header_1_0(member, {"descr": dtype, "fortran_order": False, "shape": shape})
+        member.write(bytes(1000))
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"),
+    [((10**12, 28, 28), "too short for its shape"), ((-1, 5, 5), "too short"), ((10**15, 0, 5), "up to 100,000,000")],
+)
+def test_an_array_header_is_not_believed(shape, cause):
+    with_header(shape)
+    with pytest.raises(DataError, match=cause):
+        splits_of("a.npz")
+
+
+def test_an_idx_header_and_an_image_size_past_the_limits(tmp_path):
+    for name in ("images-idx3", "labels-idx1"):
+        (tmp_path / f"train-{name}-ubyte").write_bytes(np.array([2051, 10**9, 999, 999], ">u4").tobytes())
+    with pytest.raises(DataError, match="GiB at once; the limit is 2"):
+        readers.read(tmp_path)
+    Path("huge.pgm").write_bytes(b"P5 12000 12000 255 ")
+    with pytest.raises(DataError, match="over the limit of 120,000,000 pixels"):
+        whole("huge.pgm")

@@ -8,12 +8,10 @@ import pandas as pd
 import pytest
 import wandb
 import yaml
-from hydra import compose, initialize_config_dir
-from support import BARE, QUICK, REPOSITORY, failure, run_cli, write_class_folders
+from support import BARE, QUICK, REPOSITORY, composed, failure, run_cli, write_class_folders
 from wandb.proto.wandb_internal_pb2 import Record
 from wandb_workspaces.reports.v2 import interface
 
-from misgiving.cli.train import CONF
 from misgiving.experiment.task import task
 from misgiving.runs import find_runs
 
@@ -146,8 +144,10 @@ def test_a_failed_job_loses_no_other_and_seeds_are_averaged(capsys):
     )
 
 
-@pytest.mark.parametrize("name", [path.stem for path in (REPOSITORY / "sweeps").glob("*.yaml")])
-def test_the_ready_sweeps_run(name, digits):
+@pytest.mark.parametrize(
+    "name", ["ablation", "capacity", "coreset", "paper_cifar10", "paper_cifar10_short", "paper_mnist", "trust_lapse"]
+)
+def test_the_ready_sweeps_on_images_run(name, digits):
     np.savez("small.npz", x=digits[0][:200, 8:20, 8:20], y=digits[1][:200] % 2)
     shortened = [o for o in BARE if not o.startswith("net.width")] + ["data.path=small.npz", "statistical.sigmas=[0.1]"]
     run_cli("train", f"sweep={name}", *shortened, "hydra.sweep.dir=grid")
@@ -160,8 +160,7 @@ def test_the_wandb_sweep_file_speaks_hydra():
     sweep = yaml.safe_load((REPOSITORY / "sweeps" / "wandb" / "learning_rate.yaml").read_text())
     assert sweep["command"][-1] == "${args_no_hyphens}" and (REPOSITORY / sweep["program"]).exists()
     chosen = [f"{key}={space.get('min') or space['values'][-1]}" for key, space in sweep["parameters"].items()]
-    with initialize_config_dir(str(CONF), version_base="1.3"):
-        config = compose("config", [*sweep["command"][3:-1], *chosen])
+    config = composed(*sweep["command"][3:-1], *chosen)
     assert (config.model.name, config.recipe.learning_rate, config.logger.mode) == ("envdp", 0.0003, "online")
 
 

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
-from support import BARE, QUICK, failure, metric, run_cli
+from support import BARE, QUICK, composed, config_of, failure, metric, run_cli, trained
 
 import misgiving
 from misgiving.cli.train import CONF
@@ -16,27 +15,11 @@ from misgiving.experiment import training
 from misgiving.experiment.planning import make_plan
 from misgiving.models import Method
 
+FOR_SIGNALS = ("audio", "eeg", "speech_commands", "fsdd", "controls", "signal_energy")  # see tests/signals
+
 
 def options(group):
     return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
-
-
-def config_of(*overrides):
-    with initialize_config_dir(str(CONF), version_base="1.3"):
-        return OmegaConf.to_container(compose("config", [*QUICK, *overrides]), resolve=True)
-
-
-@pytest.fixture
-def small(digits):
-    np.savez("small.npz", x=digits[0][:300, 6:22, 6:22], y=digits[1][:300])
-    return "data.path=small.npz"
-
-
-def trained(*overrides):
-    config = config_of(*overrides)
-    splits = training.load_splits(config)
-    module = training.build_module(config, splits)
-    return module, training.train(config, module, splits, None)
 
 
 @pytest.mark.parametrize("recipe", options("recipe"))
@@ -64,6 +47,7 @@ def test_resnet18_trains_with_every_model(model, small):
         f"{group}={name}"
         for group in ("net", "data", "shift", "detector", "trainer", "logger")
         for name in options(group)
+        if name not in FOR_SIGNALS
     ],
 )
 def test_every_config_file_composes_and_is_used(choice, small):
@@ -74,14 +58,15 @@ def test_every_config_file_composes_and_is_used(choice, small):
     splits = training.load_splits(config)
     plan, module = make_plan(config, splits, []), training.build_module(config, splits)
     assert {source.shift for source in plan.sets} >= set(config.get("shift", {}))
-    assert [detector.name for detector in plan.detectors] == list(config.get("detector", {}))
-    assert module.test_step(next(plan.sets[1].batches(splits.classes)), 0).shape[1:] == (1, 16, 16)
+    assert [detector.name for detector in plan.detectors] == [
+        name for name in config.get("detector", {}) if name not in FOR_SIGNALS
+    ]
+    assert module.test_step(plan.sets[1].batch(slice(0, 9), splits.classes), 0).shape[1:] == (1, 16, 16)
 
 
 def test_the_paper_recipe_resolves_as_published():
     def published(*overrides):
-        with initialize_config_dir(str(CONF), version_base="1.3"):
-            config = compose("config", ["recipe=paper", *overrides])
+        config = composed("recipe=paper", *overrides)
         return (
             config.net.name,
             config.net.activation,
@@ -112,7 +97,7 @@ def test_weights_are_reused_only_while_config_and_data_stand(small, digits):
         return len(list(Path("outputs/store").iterdir()))
 
     assert stored_after() == stored_after("shift=noise", "detector=knn", "monitor.window=20") == 1
-    assert [stored_after(change) for change in ("seed=1", "recipe.learning_rate=0.01", "trainer.max_steps=2")] == [
+    assert [stored_after(change) for change in ("seed=1", "recipe.learning_rate=0.02", "trainer.max_steps=2")] == [
         2,
         3,
         4,
@@ -131,12 +116,6 @@ def test_the_three_rules_start_from_one_plain_network_and_learn_their_variances(
     assert capsys.readouterr().err.count("Training plain") == 1
 
 
-def test_a_cool_down_is_a_second_cycle_on_the_same_start(small):
-    (_, first), (module, both) = (trained(small, "model=plain", f"recipe.cool_down={share}") for share in (0, 0.5))
-    assert both[:2] == first and [epoch["epoch"] for epoch in both] == [1, 2, 3]
-    assert len(list(Path("outputs/store").iterdir())) == 2 and module.recipe.learning_rate == 4e-3
-
-
 def spoil_step(monkeypatch, step, spoil):
     original = Method.training_step
 
@@ -147,13 +126,13 @@ def spoil_step(monkeypatch, step, spoil):
 
 
 def test_a_nan_loss_stops_and_a_resumed_run_ends_where_an_undisturbed_one_does(small, monkeypatch, capsys):
-    settings = [small, "model=bbb", "recipe.shift=2"]
+    settings = [small, "model=bbb", "recipe.shift=2", "recipe.batch_size=40"]
     undisturbed, history = trained(*settings, "store=elsewhere")
     with monkeypatch.context() as patch:
-        spoil_step(patch, 4, lambda x: x * torch.nan)
+        spoil_step(patch, 8, lambda x: x * torch.nan)
         message = failure(capsys, "train", *BARE, *settings)
     (checkpoint,) = Path("outputs/store").glob("*/last.ckpt")
-    assert "NaN or infinite at step 4" in message and str(checkpoint) in message
+    assert "NaN or infinite at step 8" in message and str(checkpoint) in message
     assert all(value.isfinite().all() for value in torch.load(checkpoint, weights_only=True)["state_dict"].values())
     resumed, resumed_history = trained(*settings)
     assert "Resuming" in capsys.readouterr().err

@@ -5,12 +5,14 @@ import pytest
 import torch
 from support import relative_error
 
-from misgiving.data.examples import collect, network_inputs
+from misgiving.data.examples import collect
 from misgiving.data.library import Library
 from misgiving.data.readers import corrupted
 from misgiving.evaluation.ranking import Ranking
+from misgiving.forms import Pictures
 from misgiving.networks import Blueprint
 from misgiving.nn import Softmax, gaussian_nll, predictive_variance
+from misgiving.preprocessing import network_inputs
 
 
 def load(shared, name):
@@ -55,8 +57,8 @@ def test_whole_test_sets(shared, real_root, name, row, tolerance):
 
     @torch.no_grad()
     def run(part):
-        examples = collect(part, (1, 28, 28))
-        batches = map(network, map(network_inputs, examples.images.split(100)))
+        examples = collect(part, Pictures((1, 28, 28)))
+        batches = map(network, map(network_inputs, examples.read().split(100)))
         logits, variance = map(torch.cat, zip(*((b.mean, predictive_variance(b)) for b in batches), strict=True))
         doubt = -logits.double().softmax(1).amax(1)
         return logits.argmax(1).numpy() != examples.labels.astype(int), variance.numpy(), doubt.numpy()

@@ -6,18 +6,21 @@ import torch
 import torch.nn.functional as F
 
 from misgiving.data.chunks import array_part
+from misgiving.data.settings import DataSettings
 from misgiving.data.splits import make_splits
 from misgiving.networks import Blueprint
 from misgiving.networks.blueprint import METHODS
 from misgiving.nn import logits_of
 from misgiving.shifts import GaussianNoise, GeneratedCorruptions
 from misgiving.shifts.attacks import attack
-from misgiving.shifts.generated import CORRUPTIONS
+from misgiving.shifts.image_corruptions import CORRUPTIONS
 
 
 @pytest.fixture(scope="module")
 def splits(digits):
-    return make_splits({"all": array_part("digits", digits[0][:500], digits[1][:500])}, None, None, [], 0.2, 0.2, 0)
+    return make_splits(
+        {"all": array_part("digits", digits[0][:500], digits[1][:500])}, DataSettings(validation_share=0.2)
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -55,12 +58,12 @@ def test_noise_has_the_stated_strength_and_is_not_clipped(splits):
     (by_snr,), (by_sigma,) = (
         shift.sets("noise", splits, None) for shift in (GaussianNoise([10]), GaussianNoise([], [0.3]))
     )
-    batch = next(by_snr.batches(splits.classes))
+    batch = by_snr.batch(slice(0, 100), splits.classes)
     noise = batch.inputs_for(None) - batch.x
     assert float(
         10 * (batch.x.square().sum((1, 2, 3)) / noise.square().sum((1, 2, 3))).log10().mean()
     ) == pytest.approx(10, abs=0.1)
-    noisy = next(by_sigma.batches(splits.classes)).inputs_for(None)
+    noisy = by_sigma.batch(slice(0, 100), splits.classes).inputs_for(None)
     assert float((noisy - batch.x).std()) == pytest.approx(0.3, rel=0.02) and noisy.min() < 0
 
 
@@ -70,5 +73,5 @@ def test_generated_corruptions_repeat_and_grow_with_severity(splits):
     place = {name: row for row, name in enumerate(splits.test.ids)}
     clean = splits.test[np.array([place[name] for name in first.ids])]
     assert (clean.labels == first.labels).all()
-    change = (first.images.float() - clean.images).square().view(len(CORRUPTIONS), 5, -1).mean(2)
+    change = (first.read().float() - clean.read()).square().view(len(CORRUPTIONS), 5, -1).mean(2)
     assert (change[:, 0] > 0).all() and (change[:, 2] > change[:, 0]).all() and (change[:, 4] > change[:, 2]).all()

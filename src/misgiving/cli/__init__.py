@@ -25,6 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument(
         "-o", "--output", type=Path, metavar="DIR", help="default: the folder itself, if it is only one"
     )
+    report.add_argument("--overwrite", action="store_true", help="replace another report in DIR")
     report.add_argument("--wandb", action="store_true", help="also publish it as a W&B report")
 
     summaries = {"score": "accept, flag or reject each input", "monitor": "the same in time order, with drift alarms"}
@@ -36,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
             nargs="?",
             default="-",
             metavar="INPUT",
-            help="an image, a folder, Parquet or .npz; without it, or for -, image paths are read from stdin",
+            help="an image, a sound or EDF file, a folder, Parquet or .npz; by default, paths are read from stdin",
         )
         command.add_argument(
             "-o", "--output", type=Path, metavar="FILE", help=".csv or .parquet; default: CSV on stdout"
@@ -46,6 +47,9 @@ def _parser() -> argparse.ArgumentParser:
             "--model",
             metavar="MODULE:FUNCTION",
             help="for a bundle of your own network: a function that returns the network and its preprocessing",
+        )
+        command.add_argument(
+            "--channels", metavar="A,B", help="for EEG: the recording's channels to use, in the model's order"
         )
         if name == "monitor":
             command.add_argument(

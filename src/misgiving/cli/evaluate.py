@@ -6,7 +6,7 @@ from misgiving.cli.train import CONF, train
 from misgiving.errors import ConfigError
 from misgiving.runs import Run
 
-_FIXED = ("model", "net", "recipe", "seed", "warm_start", "sweep", "data")
+_FIXED = ("model", "net", "recipe", "seed", "warm_start", "sweep", "launcher", "data")
 _STILL_OPEN = ("data.root", "data.path", "data.download", "recipe.thresholds_from", "model.samples", "model.draws")
 
 

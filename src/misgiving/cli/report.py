@@ -4,12 +4,12 @@ from argparse import Namespace
 from datetime import datetime
 from pathlib import Path
 
-from misgiving.errors import DataError
+from misgiving.errors import ConfigError, DataError
 from misgiving.report.console import print_summary
 from misgiving.report.html import write_report
 from misgiving.report.publish import publish
 from misgiving.report.study import Study
-from misgiving.runs import FACTS, Run, find_runs
+from misgiving.runs import FACTS, REPORT, Run, find_runs
 
 
 def run(arguments: Namespace) -> None:
@@ -25,6 +25,9 @@ def run(arguments: Namespace) -> None:
         target = Path("outputs/reports") / f"{datetime.now():%Y-%m-%d_%H-%M-%S}"
     if (target / FACTS).exists() and list(runs) != [target.resolve()]:
         raise DataError(f"{target} is another run's folder. Choose a new one for this report.")
+    own = [folder.resolve() for folder in arguments.folders] == [target.resolve()]
+    if (target / REPORT).exists() and not (own or arguments.overwrite):
+        raise ConfigError(f"{target} holds a report already. Choose another folder, or pass --overwrite.")
     study = Study(list(runs.values()))
     print_summary(study)
     print(f"\nReport: {write_report(study, target, failed).resolve()}")

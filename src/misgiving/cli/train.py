@@ -7,6 +7,7 @@ from pathlib import Path
 import hydra
 
 import misgiving
+from misgiving.experiment import launchers
 from misgiving.experiment.task import task
 
 CONF = Path(misgiving.__file__).parent / "conf"
@@ -26,6 +27,7 @@ def _quoted(argument: str, sweep: bool) -> str:
 
 def train(arguments: list[str]) -> None:
     sweep = bool({"-m", "--multirun"} & set(arguments))
+    launchers.prepare(arguments)
     # Hydra reads sys.argv, and wants its overrides in one row.
     sys.argv = [
         sys.argv[0],

@@ -1,8 +1,8 @@
-"""Writes assessments as they come, to CSV or Parquet."""
+"""Writes rows of verdicts as they come, to CSV or Parquet."""
 
 import csv
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TextIO
@@ -11,10 +11,10 @@ import numpy as np
 
 from misgiving.errors import ConfigError
 from misgiving.files import atomic
-from misgiving.monitor import Assessment
 from misgiving.spreadsheet import as_text_cell
 
-Write = Callable[[Sequence[str], Assessment], None]
+Columns = dict[str, np.ndarray]
+Write = Callable[[Columns], None]
 
 
 def _cells(values: np.ndarray) -> list[str]:
@@ -28,32 +28,30 @@ def _cells(values: np.ndarray) -> list[str]:
     return [as_text_cell(text) for text in values.tolist()]
 
 
-def _csv(file: TextIO, empty: Assessment, header: bool = True) -> Write:
+def _csv(file: TextIO, empty: Columns, header: bool = True) -> Write:
     writer = csv.writer(file, lineterminator="\n")
     if header:
-        writer.writerow(["id", *empty.columns()])
+        writer.writerow(empty)
     file.flush()
 
-    def write(ids: Sequence[str], result: Assessment) -> None:
-        writer.writerows(zip(map(as_text_cell, ids), *map(_cells, result.columns().values()), strict=True))
+    def write(columns: Columns) -> None:
+        writer.writerows(zip(*map(_cells, columns.values()), strict=True))
         file.flush()
 
     return write
 
 
-def _parquet(path: Path, empty: Assessment, stack: ExitStack) -> Write:
+def _parquet(path: Path, empty: Columns, stack: ExitStack) -> Write:
     import pyarrow as pa  # slow to import, and CSV does not need it
     import pyarrow.parquet as pq
 
     types = {"f": pa.float64(), "b": pa.bool_(), "i": pa.int64()}
-    schema = pa.schema(
-        {"id": pa.string()} | {n: types.get(v.dtype.kind, pa.string()) for n, v in empty.columns().items()}
-    )
+    schema = pa.schema({name: types.get(values.dtype.kind, pa.string()) for name, values in empty.items()})
     writer = stack.enter_context(pq.ParquetWriter(path, schema))
 
-    def write(ids: Sequence[str], result: Assessment) -> None:
-        prediction = pa.array(result.prediction, mask=np.isnan(result.novelty))
-        writer.write_table(pa.table({"id": ids, **result.columns(), "prediction": prediction}, schema=schema))
+    def write(columns: Columns) -> None:
+        prediction = pa.array(columns["prediction"], mask=np.isnan(columns["novelty"]))
+        writer.write_table(pa.table(columns | {"prediction": prediction}, schema=schema))
 
     return write
 
@@ -68,16 +66,16 @@ def check_target(path: Path | None, live: bool, may_exist: bool) -> None:
 
 
 @contextmanager
-def writing(path: Path | None, empty: Assessment, live: bool, append: bool) -> Iterator[Write]:
+def writing(path: Path | None, empty: Columns, live: bool, append: bool) -> Iterator[Write]:
     """`empty` gives the columns. A `live` file grows row by row; any other appears whole, or not at all."""
     with ExitStack() as stack:
         if path is None:
             yield _csv(sys.stdout, empty)
             return
         path.parent.mkdir(parents=True, exist_ok=True)
-        path = path if live else stack.enter_context(atomic(path))
+        written = path if live else stack.enter_context(atomic(path))
         if path.suffix.lower() == ".parquet":
-            yield _parquet(path, empty, stack)
+            yield _parquet(written, empty, stack)
         else:
-            file = stack.enter_context(path.open("a" if append else "w", encoding="utf-8", newline=""))
+            file = stack.enter_context(written.open("a" if append else "w", encoding="utf-8", newline=""))
             yield _csv(file, empty, header=not file.tell())

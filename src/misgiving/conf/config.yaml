@@ -9,6 +9,7 @@ defaults:
   - trainer: default
   - logger: wandb
   - sweep: null
+  - launcher: null
   - override hydra/job_logging: none
 
 seed: 0
@@ -21,9 +22,15 @@ data:
   path: null
   download: true
   size: null  # side, or [height, width]; by default the images' own, up to 224
+  sample_rate: null  # of signals, in Hz; by default their own, up to 16,000 for audio and 256 for EEG
+  seconds: null  # the length of a clip or an EEG window
+  channels: null  # EEG channels by name; by default the first recording's
   classes: null  # names for integer labels
+  known: null  # the classes to train on; by default all
   mirror: false  # whether a mirrored image keeps its class
   held_out: ${oc.select:shift.held_out.classes,[]}
+  group: null  # the column whose groups a split keeps together; by default patient, speaker and the like
+  group_pattern: null  # or a regular expression that finds the group in an id
   validation_share: 0.1
   test_share: 0.2  # if the source has no test split
   split_seed: 0

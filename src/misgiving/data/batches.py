@@ -1,86 +1,80 @@
-"""Batches cut from images in memory, with no Python work for each sample."""
+"""Batches of examples. Of several processes, each gets its share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from misgiving.data.examples import Examples, network_inputs
+from misgiving.data.augmentation import Augmentation
+from misgiving.data.examples import Examples
 from misgiving.data.labels import class_numbers
-from misgiving.preprocessing import inputs_at_once, to_unit_range
+from misgiving.preprocessing import inputs_at_once, network_inputs
 
-_BATCHES_AT_ONCE = 16
-
-
-def crop_and_flip(images: Tensor, shift: int, flip: bool, generator: torch.Generator) -> Tensor:
-    """Move each N×H×W×C image by up to `shift` pixels over black, and mirror half of them if `flip`."""
-    count, height, width, _ = images.shape
-    padded = F.pad(images, (0, 0, shift, shift, shift, shift))
-    top, left = torch.randint(2 * shift + 1, (2, count), generator=generator)
-    images = padded.unfold(1, height, 1).unfold(2, width, 1)[torch.arange(count), top, left].movedim(1, -1)
-    if flip:
-        mirrored = torch.rand(count, generator=generator) < 0.5
-        images[mirrored] = images[mirrored].flip(2)
-    return images
+T = TypeVar("T")
 
 
-def erase(images: Tensor, side: float, generator: torch.Generator) -> Tensor:
-    """Grey out a box, of the share `side` of each side, in N×H×W×C floats. It may lie partly outside."""
-    centres = torch.rand(2, len(images), 1, generator=generator)
-    rows, columns = (
-        (torch.linspace(0, 1, n) - c).abs() < side / 2 for n, c in zip(images.shape[1:3], centres, strict=True)
-    )
-    return images.masked_fill((rows.unsqueeze(2) & columns.unsqueeze(1)).unsqueeze(3), 0.5)
+class Share(NamedTuple):
+    """Process `rank` of so many `processes`."""
+
+    rank: int = 0
+    processes: int = 1
+
+    def of(self, batches: Sequence[T]) -> Sequence[T]:
+        """Each batch goes to one process. With too few to go round, all get all: Lightning would skip an idle one."""
+        return batches[self.rank :: self.processes] if len(batches) >= self.processes else batches
 
 
-@dataclass(frozen=True)
-class Augmentation:
-    shift: int = 0
-    flip: bool = False
-    erase: float = 0.0
+WHOLE = Share()
 
-    def __call__(self, images: Tensor, generator: torch.Generator) -> Tensor:
-        if self.shift or self.flip:
-            images = crop_and_flip(images, self.shift, self.flip, generator)
-        return erase(to_unit_range(images), self.erase, generator) if self.erase else images
+
+def steps_in_an_epoch(examples: int, batch_size: int) -> int:
+    return max(1, examples // batch_size)
 
 
 class OrderedBatches:
     """(inputs, class numbers, ids) in the set's own order."""
 
-    def __init__(self, examples: Examples, classes: list[str]) -> None:
-        size = inputs_at_once(examples.images.shape[1:])
-        labels = torch.from_numpy(class_numbers(examples.labels, classes))
-        ids = np.split(examples.ids, range(size, len(examples), size))
-        self.batches = list(zip(examples.images.split(size), labels.split(size), ids, strict=True))
+    def __init__(self, examples: Examples, classes: list[str], share: Share = WHOLE) -> None:
+        self.examples, self.labels = examples, torch.from_numpy(class_numbers(examples.labels, classes))
+        self.slices = share.of(slices(examples))
 
     def __len__(self) -> int:
-        return len(self.batches)
+        return len(self.slices)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor, np.ndarray]]:
-        return ((network_inputs(images), labels, ids) for images, labels, ids in self.batches)
+        for rows in self.slices:
+            yield network_inputs(self.examples.read(rows)), self.labels[rows], self.examples.ids[rows]
+
+
+def slices(examples: Examples) -> list[slice]:
+    """The batches in which a set is evaluated."""
+    size = inputs_at_once(examples.shape)
+    return [slice(start, start + size) for start in range(0, len(examples), size)]
 
 
 @dataclass
 class TrainingBatches:
-    """Shuffled and augmented. `epoch_seed()` decides the whole epoch, so a resumed run sees the same batches."""
+    """Shuffled and augmented. `epoch_seed()` decides the whole epoch, so a resumed run sees the same batches.
 
-    images: Tensor
+    Processes divide each batch among them, so the recipe means the same for any number of them.
+    """
+
+    examples: Examples
     labels: Tensor
     batch_size: int
     augment: Augmentation
     epoch_seed: Callable[[], int]
+    share: Share = WHOLE
 
     def __len__(self) -> int:
-        return max(1, len(self.images) // self.batch_size)
+        return steps_in_an_epoch(len(self.examples), self.batch_size)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        generator = torch.Generator().manual_seed(self.epoch_seed())
-        order = torch.randperm(len(self.images), generator=generator)[: len(self) * self.batch_size]
-        for rows in order.split(self.batch_size * _BATCHES_AT_ONCE):
-            images = self.augment(self.images.movedim(1, -1).index_select(0, rows), generator)
-            inputs = network_inputs(images.movedim(-1, 1))
-            yield from zip(inputs.split(self.batch_size), self.labels[rows].split(self.batch_size), strict=True)
+        seed = self.epoch_seed()
+        order = np.random.default_rng(seed).permutation(len(self.examples))[: len(self) * self.batch_size]
+        generator = torch.Generator().manual_seed(seed + self.share.rank)
+        for rows in order.reshape(len(self), -1)[:, self.share.rank :: self.share.processes]:
+            yield network_inputs(self.augment(self.examples.read(rows), generator)), self.labels[rows]

@@ -1,4 +1,4 @@
-"""What every reader yields: a few hundred inputs at a time, so that scoring needs little memory."""
+"""What every reader yields: a few hundred inputs at a time, so that memory does not grow with the data."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -10,23 +10,46 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from misgiving.errors import DataError
 from misgiving.preprocessing import channels_first
 
 CHUNK_ROWS = 512
+MAX_BYTES_AT_ONCE = 2**31
 _CHUNK_VALUES = 1 << 24
 SPLIT_NAMES = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val"}
 SPLIT_NAMES |= {"test": "test", "testing": "test", "t10k": "test", "dev": "val"}
 UNSPLIT = "all"
 
-ImageFile = Path | BinaryIO
+File = Path | BinaryIO
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A part of an EDF file, in seconds."""
+
+    file: Path
+    start: float
+    end: float
+
+
+@dataclass(frozen=True, eq=False)
+class SignalArray:
+    """Channels × samples."""
+
+    samples: np.ndarray
+    sample_rate: float
+    channels: list[str] | None
+
+
+Source = File | Interval | SignalArray
 
 
 @dataclass
 class Chunk:
-    """`images` is an N×C×H×W tensor, or image files that are still to be decoded."""
+    """`inputs` are N×C×H×W images, or sources that are still to be decoded."""
 
     ids: Sequence[str]
-    images: Tensor | Sequence[ImageFile]
+    inputs: Tensor | Sequence[Source]
     labels: np.ndarray | None = None
     columns: dict[str, np.ndarray] = field(default_factory=dict)
 
@@ -45,6 +68,11 @@ def rows_at_once(sample_shape: Sequence[int]) -> int:
     return min(CHUNK_ROWS, max(1, _CHUNK_VALUES // max(1, math.prod(sample_shape))))
 
 
+def check_bytes(what: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    if (size := math.prod(shape) * dtype.itemsize) > MAX_BYTES_AT_ONCE:
+        raise DataError(f"{what} would take {size / 2**30:.1f} GiB at once; the limit is {MAX_BYTES_AT_ONCE >> 30}.")
+
+
 def array_part(origin: str, images: np.ndarray, labels: np.ndarray) -> Part:
     """A split that is already in memory."""
 
@@ -55,3 +83,8 @@ def array_part(origin: str, images: np.ndarray, labels: np.ndarray) -> Part:
             yield Chunk(ids, channels_first(torch.tensor(images[rows])), labels[rows].astype(np.int64))
 
     return Part(origin, len(images), chunks)
+
+
+def evaluation_part(parts: dict[str, Part]) -> Part:
+    """The split of another data set that serves as a shift."""
+    return next(parts[split] for split in ("test", UNSPLIT, "val", "train") if split in parts)

@@ -1,43 +1,65 @@
-"""A set of images in memory."""
+"""A set of decoded inputs. Subsets share one shelf, so they cost nothing."""
 
 import hashlib
-from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain, compress
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from misgiving.console import progress
-from misgiving.data.chunks import UNSPLIT, Part
-from misgiving.data.decoding import decode, open_image, to_tensor
+from misgiving.console import progress, say
+from misgiving.data.chunks import Chunk, Interval, Part, rows_at_once
+from misgiving.data.decoding import Decoded, decode
+from misgiving.data.decoding.recording import listing
 from misgiving.data.labels import label_names
+from misgiving.data.shelf import Shelf
 from misgiving.errors import DataError
-from misgiving.preprocessing import to_unit_range
+from misgiving.forms import Form, Waveforms
+from misgiving.preprocessing import find_unusable
 
-MAX_BYTES = 16 * 2**30
-_IMAGES_LOOKED_AT = 256
+WINDOW_MARK = "@"
 
 
 @dataclass(frozen=True)
 class Examples:
-    """`images` is N×C×H×W, channels last, as uint8 or floats in [0, 1]. `labels` are class names, "" if unknown."""
+    """`rows` are places on the `shelf`. `labels` are class names, "" if unknown."""
 
     origin: str
-    images: Tensor
+    shelf: Shelf
+    rows: np.ndarray
     labels: np.ndarray
     ids: np.ndarray
     columns: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
-        return len(self.images)
+        return len(self.rows)
 
     def __getitem__(self, rows: np.ndarray) -> "Examples":
-        images = self.images.movedim(1, -1)[torch.from_numpy(rows)].movedim(-1, 1)
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return replace(self, images=images, labels=self.labels[rows], ids=self.ids[rows], columns=columns)
+        return replace(self, rows=self.rows[rows], labels=self.labels[rows], ids=self.ids[rows], columns=columns)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.shelf.shape
+
+    def read(self, rows: np.ndarray | slice = slice(None)) -> Tensor:
+        """N×C×H×W images, as uint8 or floats in [0, 1]; or N×C×T signals."""
+        return self.shelf.read(self.rows[rows])
+
+    def pieces(self, size: int | None = None) -> Iterator[Tensor]:
+        size = size or rows_at_once(self.shape)
+        return (self.read(slice(start, start + size)) for start in range(0, len(self), size))
+
+    def with_inputs(self, pieces: Iterator[Tensor], origin: str) -> "Examples":
+        """The same examples with other inputs, which come in their order."""
+        shelf = Shelf(self.shape, (first := next(pieces)).dtype, len(self))
+        for piece in chain([first], pieces):
+            shelf.add(piece)
+        return replace(self, origin=origin, shelf=shelf, rows=np.arange(len(self)))
 
     def sample(self, count: int | None) -> "Examples":
         """At most `count` of them, always the same ones, in their order."""
@@ -45,67 +67,56 @@ class Examples:
             return self
         return self[np.sort(np.random.default_rng(0).permutation(len(self))[:count])]
 
+    def facts(self) -> dict[str, str | int]:
+        """What a run records of them."""
+        return {"origin": self.origin, "fingerprint": self.fingerprint, "count": len(self)}
+
     @cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(str(self.images.shape).encode())
-        digest.update(self.images.movedim(1, -1).contiguous().numpy().data)
+        digest = hashlib.sha256(str(torch.Size((len(self), *self.shape))).encode())
+        for piece in self.pieces():
+            digest.update(piece.movedim(1, -1).numpy().data)
         digest.update("\0".join(self.labels.tolist()).encode())
         return digest.hexdigest()[:16]
 
 
-def evaluation_part(parts: dict[str, Part]) -> Part:
-    """The split of another data set that serves as a shift."""
-    return next(parts[split] for split in ("test", UNSPLIT, "val", "train") if split in parts)
+def _without_short_intervals(chunk: Chunk, form: Form) -> Chunk:
+    """Tables of events often list a few that hold no whole window."""
+    if not (isinstance(form, Waveforms) and isinstance(chunk.inputs[0], Interval)):
+        return chunk
+    intervals = cast(Sequence[Interval], chunk.inputs)
+    fits = np.array([form.is_long_enough(interval.end - interval.start) for interval in intervals])
+    if short := [f"{interval.file.name} at {interval.start:g} s" for interval in compress(intervals, ~fits)]:
+        say(f"Left out as too short for a window of {form.seconds:.3g} s (data.seconds): {listing(short)}")
+    columns = {name: column[fits] for name, column in chunk.columns.items()}
+    labels = None if chunk.labels is None else chunk.labels[fits]
+    return Chunk(list(compress(chunk.ids, fits)), list(compress(intervals, fits)), labels, columns)
 
 
-def usual_shape(part: Part) -> tuple[int, ...]:
-    """The commonest size among images spread over the first chunks; in colour if any of them has colour."""
-    sizes: Counter[tuple[int, ...]] = Counter()
-    colour = False
-    for chunk in islice(part.chunks(), 64):
-        for image in chunk.images[:: max(1, min(part.size, 64 * len(chunk.ids)) // _IMAGES_LOOKED_AT)]:
-            try:
-                pixels = image if isinstance(image, Tensor) else to_tensor(open_image(image))
-            except DataError:
-                continue  # `collect` names the file
-            sizes[tuple(pixels.shape[1:])] += 1
-            colour = colour or (len(pixels) >= 3 and bool((pixels[:3] != pixels[:1]).any()))
-    if not sizes:
-        raise DataError(f"{part.origin} holds no readable image.")
-    return (3 if colour else 1, *sizes.most_common(1)[0][0])
+def _decoded(part: Part, form: Form) -> Iterator[tuple[Chunk, Decoded]]:
+    for chunk in (_without_short_intervals(chunk, form) for chunk in part.chunks()):
+        for decoded in decode(chunk, form):
+            problems = decoded.problems or ({} if form.kind == "images" else find_unusable(decoded.inputs, False))
+            for place, problem in problems.items():
+                raise DataError(f"{part.origin}, input {chunk.ids[decoded.rows[place]]}: {problem}.")
+            yield chunk, decoded
 
 
-def collect(part: Part, shape: tuple[int, ...], names: list[str] | None = None) -> Examples:
-    """Read a whole split. `names` stand for integer labels if the source names no classes itself."""
-    if not part.size:
+def collect(part: Part, form: Form, names: list[str] | None = None) -> Examples:
+    """Decode a whole split. `names` stand for integer labels if the source names no classes itself."""
+    shelf, labels, ids, columns = None, [], list[str](), []
+    for chunk, decoded in progress(_decoded(part, form), f"Reading {part.origin}"):
+        shelf, rows = shelf or Shelf(form.shape, decoded.inputs.dtype, part.size), decoded.rows
+        shelf.add(decoded.inputs)
+        if form.kind == "eeg":
+            ids += [f"{chunk.ids[row]}{WINDOW_MARK}{at:.2f}" for row, at in zip(rows, decoded.starts, strict=True)]
+        else:
+            ids += [chunk.ids[row] for row in rows]
+        unlabelled = np.full(len(rows), "")
+        labels.append(unlabelled if chunk.labels is None else label_names(chunk.labels[rows], part.names or names))
+        columns.append({name: column[rows] for name, column in chunk.columns.items()})
+    if shelf is None:
         raise DataError(f"{part.origin} is empty.")
-    first = next(part.chunks()).images
-    images = _allocate(part, shape, first.dtype if isinstance(first, Tensor) else torch.uint8)
-    labels, ids, columns = [], list[str](), []
-    for chunk in progress(part.chunks(), f"Reading {part.origin}"):
-        decoded = decode(chunk, shape)
-        for row, problem in decoded.problems.items():
-            raise DataError(f"{part.origin}, image {chunk.ids[row]}: {problem}.")
-        images[len(ids) : len(ids) + len(chunk.ids)] = decoded.inputs
-        ids += chunk.ids
-        unlabelled = np.full(len(chunk.ids), "")
-        labels.append(unlabelled if chunk.labels is None else label_names(chunk.labels, part.names or names))
-        columns.append(chunk.columns)
-    shared = [name for name in columns[0] if all(name in chunk for chunk in columns)]
-    joined = {name: np.concatenate([chunk[name] for chunk in columns]) for name in shared}
-    return Examples(part.origin, images, np.concatenate(labels), np.array(ids), joined)
-
-
-def _allocate(part: Part, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    needed = part.size * int(np.prod(shape)) * dtype.itemsize
-    if needed > MAX_BYTES:
-        raise DataError(
-            f"{part.origin} would take {needed / 2**30:.0f} GiB at {shape[1]} × {shape[2]}; the limit is "
-            f"{MAX_BYTES >> 30} GiB. Choose a smaller size, as in data.size=64."
-        )
-    return torch.empty(part.size, *shape[1:], shape[0], dtype=dtype).movedim(-1, 1)
-
-
-def network_inputs(images: Tensor) -> Tensor:
-    """Floats in [0, 1], in the memory format that the networks are fastest in."""
-    return to_unit_range(images).contiguous(memory_format=torch.channels_last)
+    shared = [name for name in columns[0] if all(name in piece for piece in columns)]
+    joined = {name: np.concatenate([piece[name] for piece in columns]) for name in shared}
+    return Examples(part.origin, shelf, np.arange(shelf.count), np.concatenate(labels), np.array(ids), joined)

@@ -34,7 +34,7 @@ def match_classes(labels: np.ndarray, classes: list[str], origin: str) -> np.nda
     matched = [spelling.get(name, spelling.get(name.casefold())) for name in found.tolist()]
     if None in matched:
         unknown = str(found[matched.index(None)])
-        what = f"the class '{unknown}', which the training data lacks" if unknown else "images without a label"
+        what = f"the class '{unknown}', which the training data lacks" if unknown else "inputs without a label"
         raise DataError(f"{origin} has {what}.")
     return np.array(matched)[where]
 

@@ -9,46 +9,62 @@ from platformdirs import user_cache_path
 from misgiving.data import readers
 from misgiving.data.chunks import Part
 from misgiving.data.download import Download
-from misgiving.data.readers import corrupted, digits
+from misgiving.data.readers import corrupted, digits, speech
 from misgiving.data.readers.official import OFFICIAL
-from misgiving.errors import ConfigError
+from misgiving.errors import ConfigError, MissingDataError
+from misgiving.forms import Kind
 
 
 @dataclass(frozen=True)
 class Library:
-    """The data root, and whether downloads into it are allowed."""
+    """The data root, whether downloads into it are allowed, and the kind of input that is wanted."""
 
     root: Path
     download: bool
+    kind: Kind = "images"
 
     @classmethod
-    def at(cls, root: str | None, download: bool) -> "Library":
-        return cls(
-            Path(root or os.environ.get("MISGIVING_DATA") or user_cache_path("misgiving")).expanduser(), download
-        )
+    def at(cls, root: str | None, download: bool, kind: Kind = "images") -> "Library":
+        place = root or os.environ.get("MISGIVING_DATA") or user_cache_path("misgiving")
+        return cls(Path(place).expanduser(), download, kind)
 
     def data_set(self, name: str, path: str | None, splits: tuple[str, ...]) -> dict[str, Part]:
         """`splits` are those that the caller needs of an official data set."""
+        if name == "speech_commands" and (path is None or Path(path).is_dir()):
+            return speech.read_commands(self.speech_folder(name, path))
         if path is not None:
-            return readers.read(Path(str(path)))
+            return readers.read(Path(path), self.kind)
+        if name not in (*OFFICIAL, "digits"):
+            raise ConfigError(f"The data set '{name}' has no download: give its path, as in data.path=my/files.")
+        self._require("images", name)
         if name == "digits":
             return digits.read()
-        if name not in OFFICIAL:
-            raise ConfigError(f"The data set '{name}' has no download: give its path, as in data.path=my/images.")
-        download = OFFICIAL[name].download(splits)
-        if copy := self._local_copy(name, download):
+        if copy := self._local_copy(name, OFFICIAL[name].download(splits)):
             return copy
         return {split: OFFICIAL[name].read(self.root, split) for split in splits}
+
+    def speech_folder(self, name: str, path: str | None) -> Path:
+        self._require("audio", name)
+        if path is None:
+            speech.DOWNLOADS[name].ensure(self.root, self.download)
+        elif not Path(path).is_dir():
+            raise MissingDataError(f"{path} is not a folder.")
+        return self.root / name if path is None else Path(path)
 
     def corrupted_set(
         self, name: str, path: str | None, download: Download, corruptions: list[str], per_corruption: int
     ) -> dict[str, Part]:
+        self._require("images", name)
         if path is None and (copy := self._local_copy(name, download)):
             return copy
-        place = self.root / download.entries[0] if path is None else Path(str(path)).expanduser()
+        place = self.root / download.entries[0] if path is None else Path(path).expanduser()
         if corrupted.is_laid_out(place):
             return {"test": corrupted.read(place, corruptions, per_corruption)}
         return readers.read(place)
+
+    def _require(self, kind: Kind, name: str) -> None:
+        if kind != self.kind:
+            raise ConfigError(f"{name} holds {kind}, but the model takes {self.kind}.")
 
     def _local_copy(self, name: str, download: Download) -> dict[str, Part] | None:
         """ROOT/name in any readable format. Without one, the official files are there on return."""

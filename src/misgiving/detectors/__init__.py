@@ -11,6 +11,7 @@ from misgiving.detectors.mahalanobis import Mahalanobis
 from misgiving.detectors.msp import MSP
 from misgiving.detectors.odin import ODIN
 from misgiving.detectors.relative_mahalanobis import RelativeMahalanobis
+from misgiving.detectors.signal_energy import SignalEnergy
 from misgiving.detectors.temperature import Temperature
 from misgiving.detectors.trust_lapse import TrustLapse
 from misgiving.detectors.variance import Variance
@@ -29,6 +30,7 @@ __all__ = [
     "Mahalanobis",
     "Reference",
     "RelativeMahalanobis",
+    "SignalEnergy",
     "Temperature",
     "TrustLapse",
     "Variance",

@@ -44,6 +44,7 @@ class Detector(ABC):
     """Gives each input a float64 score that depends on that input alone. A higher score means less trust."""
 
     name: ClassVar[str]
+    for_signals: ClassVar[bool] = False  # then experiments on images leave it out
     fitted = False
 
     def fit(self, reference: Reference) -> Self:

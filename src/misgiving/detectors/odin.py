@@ -7,6 +7,7 @@ from misgiving.detectors.base import Detector, Reference
 from misgiving.nn import log_odds
 from misgiving.nn.modes import evaluating, input_gradient
 from misgiving.outputs import Outputs
+from misgiving.preprocessing import value_range
 
 
 class ODIN(Detector):
@@ -23,7 +24,8 @@ class ODIN(Detector):
     def _score(self, outputs: Outputs) -> Tensor:
         assert outputs.inputs is not None
         with evaluating(self.probe.model), torch.no_grad():
-            moved = outputs.inputs + self.step * input_gradient(self._confidence, outputs.inputs).sign()
+            x = outputs.inputs
+            moved = x + self.step * value_range(x) * input_gradient(self._confidence, x).sign()
             return (-self._confidence(moved)).sigmoid().cpu()
 
     def _confidence(self, x: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from misgiving.monitor.sequential import DriftTest
 
 MAIN_DETECTORS = ("variance", "msp", "risk", "novelty")
 _MOST_GROUPS = 50
+_TRUSTED_SHARE = 0.9  # of the validation set, at the threshold that compares detectors across shifts
 _PAPER_FMRS = (11.5, 23, 31)  # the published ones for MNIST-C and CIFAR-10-C, and half of the first
 
 # A metric's value, or the reason why it is undefined.
@@ -27,6 +28,10 @@ def _share(name: str, hits: np.ndarray, if_empty: str) -> Values:
         return {name: if_empty}
     low, high = wilson_interval(int(hits.sum()), len(hits))
     return {name: float(hits.mean()), f"{name}_low": low, f"{name}_high": high}
+
+
+def _trusted(trusted: np.ndarray) -> Values:
+    return {"trusted": trusted.mean(), "mistrusted": 1 - trusted.mean()}
 
 
 def _ranked(prefix: str, ranking: Ranking, if_one_class: str) -> Values:
@@ -79,6 +84,8 @@ class Measurement:
                 for name, table, detectors in self._groups(facts):
                     measure = self._novel if facts["kind"] == "novel" else self._labelled
                     yield from ((name, detector, values) for detector, values in measure(table, detectors))
+            if facts["kind"] in ("clean", "corrupted", "novel", "control"):
+                yield from ((facts["name"], d, self._mistrust(facts, d)) for d in self.detectors)
             if facts["kind"] == "novel":
                 yield from self._streams(facts["name"])
         for shift, levels in self._levels("perturbed"):
@@ -129,7 +136,7 @@ class Measurement:
         verdict, values = table["verdict"].to_numpy(), Values()
         for name, word in (("accepted", "accept"), ("flagged", "flag"), ("rejected", "reject")):
             values |= _share(name, verdict == word, "")
-        return values
+        return values | _trusted(verdict == "accept")
 
     def _labelled(self, table: pd.DataFrame, detectors: list[str]) -> Iterator[tuple[str, Values]]:
         errors, stopped = wrong(table), table["verdict"].to_numpy() != "accept"
@@ -161,13 +168,24 @@ class Measurement:
             }
             yield detector, values
 
+    def _against_clean(self, scores: np.ndarray, detector: str) -> Ranking:
+        clean = self.tables["test"][detector].to_numpy()
+        return Ranking.of(np.concatenate([clean, scores]), np.arange(len(clean) + len(scores)) >= len(clean))
+
+    def _mistrust(self, facts: dict[str, Any], detector: str) -> Values:
+        """How a whole set is seen, whatever its labels."""
+        scores = self.tables[facts["name"]][detector].to_numpy()
+        values = _trusted(scores <= self.tables["val"][detector].quantile(_TRUSTED_SHARE))
+        if facts["kind"] in ("corrupted", "control"):
+            values["mistrust"] = self._against_clean(scores, detector).auroc()[0]
+        return values
+
     def _novel(self, table: pd.DataFrame, detectors: list[str]) -> Iterator[tuple[str, Values]]:
         yield "model", {"count": len(table)}
         yield "monitor", self._verdicts(table)
         for detector in detectors:
             clean, novel = self.tables["test"][detector].to_numpy(), table[detector].to_numpy()
-            ranking = Ranking.of(np.concatenate([clean, novel]), np.arange(len(clean) + len(novel)) >= len(clean))
-            values = _ranked("", ranking, "") | {"mean": novel.mean()}
+            values = _ranked("", self._against_clean(novel, detector), "") | {"mean": novel.mean()}
             for kind, threshold in self.thresholds[detector].items():
                 values |= _above(kind, threshold, ("tpr", "fpr"), novel, clean)
             yield detector, values

@@ -1,14 +1,13 @@
 """Builds the score table, batch by batch."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from misgiving.data.batches import slices
 from misgiving.data.labels import class_numbers
 from misgiving.detectors import Detector, Temperature
 from misgiving.errors import TrainingError
@@ -16,6 +15,7 @@ from misgiving.evaluation.thresholds import STATISTICAL_DETECTORS
 from misgiving.monitor import Monitor
 from misgiving.monitor.assessment import class_array
 from misgiving.outputs import Outputs
+from misgiving.preprocessing import without_offset
 from misgiving.shifts.base import Batch, EvaluationSet
 
 _OWN_COLUMNS = {"set", "id", "label", "prediction", "verdict", "snr", "row"}
@@ -28,18 +28,18 @@ def _proper_scores(name: str, logits: Tensor, labels: Tensor) -> dict[str, Tenso
 
 
 def _snr(clean: Tensor, perturbed: Tensor) -> Tensor:
-    signal, noise = (x.flatten(1).square().sum(1) for x in (clean, perturbed - clean))
+    signal, noise = (x.flatten(1).square().sum(1) for x in (without_offset(clean), perturbed - clean))
     return 10 * (signal / noise).log10().cpu()
 
 
 @dataclass
 class ScoreTable:
-    """Keeps scores only, never features."""
+    """Keeps scores only, never features. `batches` are keyed by their set and their first row in it."""
 
     monitor: Monitor
     detectors: list[Detector]
     detector_columns: dict[str, None] = field(default_factory=dict)
-    _batches: dict[str, list[dict[str, Tensor]]] = field(default_factory=lambda: defaultdict(list))
+    batches: dict[tuple[str, int], dict[str, np.ndarray]] = field(default_factory=dict)
 
     def add(self, batch: Batch, outputs: Outputs) -> None:
         source = batch.source
@@ -57,13 +57,14 @@ class ScoreTable:
                 columns |= _proper_scores(scaled.name, outputs.logits.double() / scaled.temperature, batch.y)
         if source.perturb is not None and outputs.inputs is not None:
             columns["snr"] = _snr(batch.x, outputs.inputs)
-        self._batches[source.name].append({"prediction": outputs.prediction, **columns})
+        columns = {"prediction": outputs.prediction, **columns}
+        self.batches[source.name, batch.start] = {name: values.numpy().copy() for name, values in columns.items()}
 
     def further_columns(self, source: EvaluationSet) -> dict[str, np.ndarray]:
         """The data's own columns, renamed where they would collide with ours."""
         if source.perturb is not None:
             return {}
-        taken = _OWN_COLUMNS | set(self._batches[source.name][0])
+        taken = _OWN_COLUMNS | set(self.batches[source.name, 0])
         return {f"data_{name}" if name in taken else name: values for name, values in source.examples.columns.items()}
 
     def frame(self, sources: list[EvaluationSet]) -> pd.DataFrame:
@@ -74,8 +75,9 @@ class ScoreTable:
         return table.astype({name: "string" for name in table if table[name].dtype == object})
 
     def _frame(self, source: EvaluationSet) -> pd.DataFrame:
-        batches, names = self._batches[source.name], class_array(self.monitor.classes)
-        columns = {name: torch.cat([batch[name] for batch in batches]).numpy() for name in batches[0]}
+        batches = [self.batches[source.name, rows.start] for rows in slices(source.examples)]
+        names = class_array(self.monitor.classes)
+        columns = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
         columns["prediction"] = names[columns["prediction"]]
         if "risk" in columns:
             columns["verdict"] = self.monitor.thresholds.verdicts(columns["risk"], columns["novelty"])

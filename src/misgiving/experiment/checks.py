@@ -15,18 +15,28 @@ _SHARE: Rule = "a number between 0 and 1", lambda value: isinstance(value, float
 _FLAG: Rule = "true or false", lambda value: isinstance(value, bool)
 _SIZE: Rule = "null or a number above 0", lambda value: value is None or (type(value) in (int, float) and value > 0)
 
+
+def _one_of(*choices: str) -> Rule:
+    return f"one of {', '.join(choices)}", lambda value: value in choices
+
+
 _RULES = {
     "seed": _COUNT,
     "data.download": _FLAG,
+    "data.family": _one_of("mnist", "cifar10", "audio", "eeg"),
+    "data.sample_rate": _SIZE,
+    "data.seconds": _SIZE,
     "data.split_seed": _COUNT,
     "data.test_share": _SHARE,
     "data.validation_share": _SHARE,
+    "logger.mode": _one_of("offline", "online", "disabled"),
     "monitor.ablation": _FLAG,
     "monitor.coreset": _SIZE,
     "monitor.references": _POSITIVE,
     "statistical.confidence": _SHARE,
     "streams.count": _COUNT,
     "streams.length": _POSITIVE,
+    "trainer.num_nodes": _POSITIVE,
 }
 
 

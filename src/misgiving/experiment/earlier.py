@@ -7,7 +7,7 @@ from pathlib import Path
 
 from misgiving.data.splits import Splits
 from misgiving.errors import ConfigError, DataError
-from misgiving.experiment.training import Config
+from misgiving.experiment.settings import Config
 from misgiving.models import Method
 from misgiving.monitor import bundle
 from misgiving.runs import Run
@@ -15,9 +15,11 @@ from misgiving.runs import Run
 _KEPT = ("model", "net", "recipe", "seed", "warm_start", "trainer", "data", "monitor", "statistical", "streams")
 
 
-def inherit(config: Config, run: Run, overrides: list[str]) -> Config:
+def inherit(config: Config, overrides: list[str]) -> Config:
     """The earlier run's settings in place of today's defaults, with the user's `overrides` on top."""
+    run = Run(Path(config["evaluate"]))
     merged = copy.deepcopy(config | {name: run.config[name] for name in _KEPT})
+    merged["trainer"] |= {key: config["trainer"][key] for key in ("devices", "num_nodes")}  # they are this machine's
     for group in ("shift", "detector"):
         for name in merged.get(group, {}):
             merged[group][name] |= run.config.get(group, {}).get(name, {})

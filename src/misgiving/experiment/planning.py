@@ -10,7 +10,7 @@ from misgiving.console import say
 from misgiving.data.splits import Splits
 from misgiving.detectors import Detector
 from misgiving.errors import ConfigError, MissingDataError
-from misgiving.experiment.training import Config, library_of, recipe_of
+from misgiving.experiment.settings import Config, library_of, recipe_of
 from misgiving.monitor.sequential import DriftTest
 from misgiving.monitor.thresholds import Rates
 from misgiving.shifts import EvaluationSet
@@ -52,7 +52,7 @@ def _rates(settings: dict[str, Any], held_out: int, notes: list[str]) -> Rates:
         if settings[name] is None and chosen[name] > getattr(usual, name)
     ]:
         notes.append(
-            f"With only {held_out} validation images (the usual rates need 99), "
+            f"With only {held_out} validation inputs (the usual rates need 99), "
             f"the monitor raises {' and '.join(raised)}."
         )
     rates = Rates(**chosen, window=settings["window"])
@@ -66,6 +66,7 @@ def make_plan(config: Config, splits: Splits, overrides: list[str]) -> Plan:
     sets, notes = [EvaluationSet("test", "clean", splits.test)], list[str]()
     rates = _rates(config["monitor"], len(splits.val), notes)
     detectors = [_make("detector", name, settings) for name, settings in config.get("detector", {}).items()]
+    detectors = [detector for detector in detectors if splits.form.sample_rate or not detector.for_signals]
     for name, settings in config.get("shift", {}).items():
         if name == config["data"]["name"] and settings.get("path") is None:
             raise ConfigError(f"shift={name} is the training data itself.")

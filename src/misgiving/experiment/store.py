@@ -1,6 +1,7 @@
 """Trained weights, keyed by everything that decides them, so that jobs share them and resume."""
 
 import hashlib
+import io
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,21 +10,25 @@ from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
-from filelock import FileLock
+import torch
 from pytorch_lightning.callbacks import Callback, Checkpoint
-from pytorch_lightning.loggers import Logger
-from safetensors.torch import load_file
+from pytorch_lightning.plugins import TorchCheckpointIO
+from safetensors.torch import load
 
 import misgiving
 from misgiving.console import say
 from misgiving.errors import TrainingError
+from misgiving.experiment.locks import owning
+from misgiving.experiment.processes import from_first
 from misgiving.files import atomic
 from misgiving.models import Method
 from misgiving.tensors import save_tensors
 
 History = list[dict[str, float]]
+Log = Callable[[dict[str, float]], None]
 
 TRAINING_CODE = ("nn/", "networks/", "models/", "data/", "preprocessing.py", "experiment/training.py")
+_WEIGHTS, _CURVES, _CHECKPOINT = "weights.safetensors", "history.json", "last.ckpt"
 
 
 def digest(value: Any) -> str:
@@ -40,34 +45,40 @@ def code_version(*places: str) -> str:
     return digest([file.read_text("utf-8") for file in files])
 
 
-def _log(logger: Logger | None, epochs: History) -> None:
-    for values in epochs:
-        if logger is not None:
-            logger.log_metrics(values)
+class _WholeCheckpoints(TorchCheckpointIO):
+    """Lightning's own goes through the temporary folder, from which a move to another disk is not atomic."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        torch.save(checkpoint, content := io.BytesIO())  # torch would not say that the disk is full
+        with atomic(Path(path)) as file:
+            file.write_bytes(content.getbuffer())
 
 
 class EpochCheckpoint(Checkpoint):
     """Saves after each epoch, and keeps the curves in the checkpoint so that they survive a restart."""
 
-    def __init__(self, path: Path, logger: Logger | None, epochs_before: int = 0) -> None:
-        self.path, self.logger, self.epochs_before = path, logger, epochs_before
+    def __init__(self, path: Path, log: Log, epochs_before: int = 0) -> None:
+        self.path, self.log_epoch, self.epochs_before = path, log, epochs_before
         self.history: History = []
+
+    def setup(self, trainer: pl.Trainer, module: pl.LightningModule, stage: str) -> None:
+        trainer.strategy.checkpoint_io = _WholeCheckpoints()
 
     def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         values = {name: float(value) for name, value in trainer.callback_metrics.items()}
         epoch = self.epochs_before + trainer.current_epoch + 1
         self.history.append({"epoch": epoch, **values})
-        _log(self.logger, self.history[-1:])
+        trainer.save_checkpoint(self.path, weights_only=False)
+        self.log_epoch(self.history[-1])
         say(f"Epoch {epoch}: " + ", ".join(f"{name} {value:.4g}" for name, value in values.items()))
-        with atomic(self.path) as path:
-            trainer.save_checkpoint(path, weights_only=False)
 
     def state_dict(self) -> dict[str, Any]:
         return {"history": self.history}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.history = state_dict["history"]
-        _log(self.logger, self.history)
+        for values in self.history:
+            self.log_epoch(values)
 
 
 @dataclass(frozen=True)
@@ -78,35 +89,45 @@ class Entry:
 
     @classmethod
     def of(cls, store: Path, identity: dict[str, Any]) -> "Entry":
-        return cls(store / digest({**identity, "code": code_version(*TRAINING_CODE)}))
+        return cls(from_first(lambda: store / digest({**identity, "code": code_version(*TRAINING_CODE)})))
 
     def load_or_train(
         self,
         module: Method,
         data: pl.LightningDataModule,
         make_trainer: Callable[[list[Callback]], pl.Trainer],
-        logger: Logger | None,
+        log: Log,
         before: History,
     ) -> History:
         """Leave the trained weights in `module`, and return the curves after those `before`."""
-        weights, curves = self.folder / "weights.safetensors", self.folder / "history.json"
-        checkpoint = EpochCheckpoint(self.folder / "last.ckpt", logger, len(before))
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / ".lock"):  # another job that needs the same weights waits
-            if weights.exists():
+        with owning(self.folder):
+            if from_first((self.folder / _WEIGHTS).exists):
                 say(f"Reusing the weights in {self.folder}")
-                _log(logger, json.loads(curves.read_text()))
+                for values in from_first(self._curves):
+                    log(values)
             else:
-                resume = checkpoint.path if checkpoint.path.exists() else None
-                say(f"{'Resuming' if resume else 'Training'} {module.method}; checkpoints go to {self.folder}")
-                try:
-                    make_trainer([checkpoint]).fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
-                except TrainingError as error:
-                    kept = f" The last good checkpoint is {checkpoint.path}." if checkpoint.path.exists() else ""
-                    raise TrainingError(f"{error} Try a lower recipe.learning_rate.{kept}") from error
-                curves.write_text(json.dumps(checkpoint.history))
-                with atomic(weights) as path:
-                    save_tensors(module.classifier.state_dict(), path)
-                checkpoint.path.unlink(missing_ok=True)
-        module.classifier.load_state_dict(load_file(weights))
-        return before + json.loads(curves.read_text())
+                checkpoint = EpochCheckpoint(self.folder / _CHECKPOINT, log, len(before))
+                self._train(module, data, make_trainer([checkpoint]))
+                from_first(lambda: self._keep(module, checkpoint.history))
+        module.classifier.load_state_dict(load(from_first((self.folder / _WEIGHTS).read_bytes)))
+        return before + from_first(self._curves)
+
+    def _curves(self) -> History:
+        return json.loads((self.folder / _CURVES).read_text())
+
+    def _train(self, module: Method, data: pl.LightningDataModule, trainer: pl.Trainer) -> None:
+        last = self.folder / _CHECKPOINT
+        resume = from_first(last.exists)
+        say(f"{'Resuming' if resume else 'Training'} {module.method}; checkpoints go to {self.folder}")
+        try:
+            trainer.fit(module, datamodule=data, ckpt_path=last if resume else None, weights_only=True)
+        except TrainingError as error:
+            kept = f" The last good checkpoint is {last}." if last.exists() else ""
+            raise TrainingError(f"{error} Try a lower recipe.learning_rate.{kept}") from error
+
+    def _keep(self, module: Method, history: History) -> None:
+        with atomic(self.folder / _CURVES) as path:
+            path.write_text(json.dumps(history))
+        with atomic(self.folder / _WEIGHTS) as path:
+            save_tensors(module.classifier.state_dict(), path)
+        (self.folder / _CHECKPOINT).unlink(missing_ok=True)

@@ -3,6 +3,7 @@
 import signal
 import sys
 import traceback
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from misgiving.allocator import keep_freed_memory
 from misgiving.console import say
 from misgiving.errors import ConfigError, MisgivingError
 from misgiving.experiment import resolvers
+from misgiving.experiment.checks import check_settings
+from misgiving.files import atomic
 
 resolvers.register()
 
@@ -31,12 +34,18 @@ def _absolute(settings: dict[str, Any]) -> None:
 
 
 def _run(config: DictConfig, folder: Path, overrides: list[str], sweep: str | None) -> None:
-    from misgiving.experiment.job import run_job  # seconds of imports, which a mistyped command should not wait for
+    # Seconds of imports, which a mistyped command should not wait for.
+    from misgiving.experiment import earlier, processes
+    from misgiving.experiment.job import run_job
 
     try:
+        config.data.family = config.data.family  # looked up once, since that may read files
         settings: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
         _absolute(settings)
-        run_job(settings, folder, overrides, sweep)
+        if settings["evaluate"]:
+            settings = earlier.inherit(settings, overrides)
+        check_settings(settings)
+        processes.launch(partial(run_job, settings, folder, overrides, sweep), settings["trainer"])
     except OmegaConfBaseException as error:
         raise ConfigError(f"The setting {error.full_key} is wrong: {str(error).splitlines()[0]}") from error
 
@@ -46,6 +55,7 @@ def task(config: DictConfig) -> None:
     from misgiving.runs import FAILURE
 
     keep_freed_memory()
+    resolvers.register()  # a launcher's worker may not have run this module
     hydra = HydraConfig.get()
     folder, in_sweep = Path(hydra.runtime.output_dir), hydra.mode == RunMode.MULTIRUN
     try:
@@ -61,4 +71,5 @@ def task(config: DictConfig) -> None:
         say(f"error: {cause}")
         if not in_sweep:
             sys.exit(1)
-        (folder / FAILURE).write_text(f"{cause}\n\n{traceback.format_exc()}", "utf-8")
+        with atomic(folder / FAILURE) as path:
+            path.write_text(f"{cause}\n\n{traceback.format_exc()}", "utf-8")

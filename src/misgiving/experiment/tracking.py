@@ -8,12 +8,12 @@ from typing import Any
 from unittest.mock import patch
 
 import wandb
-from pytorch_lightning.loggers import WandbLogger
 
-from misgiving.errors import ConfigError
+from misgiving.console import say
+from misgiving.experiment import processes
+from misgiving.experiment.settings import Config
 from misgiving.runs import FIGURES, Run
 
-_MODES = ("offline", "online", "disabled")
 _SUMMARY = (
     "accuracy",
     "failure_auroc",
@@ -25,41 +25,66 @@ _SUMMARY = (
     "ece",
     "stream_error_p95",
 )
+_SECONDS_TO_START, _SECONDS_TO_FINISH = 30, 600
+
+
+class Tracker:
+    """Without a `run` it does nothing. W&B holds only copies, so its failure is named and the job goes on."""
+
+    run: Any = None
+
+    @property
+    def id(self) -> str | None:
+        return self.run and self.run.id
+
+    @contextmanager
+    def surviving(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.run = None
+            say(f"W&B failed, so the job goes on without it: {error}")
+
+    def log(self, values: dict[str, Any]) -> None:
+        if self.run:
+            with self.surviving():
+                self.run.log(values)
+
+    def log_results(self, run: Run) -> None:
+        if not self.run:
+            return
+        metrics = run.metrics[run.metrics["set"].isin([facts["name"] for facts in run.facts["sets"]])]
+        wanted = metrics["metric"].isin(_SUMMARY) & ~metrics["set"].str.contains("/")
+        headline, figures = metrics[wanted].dropna(subset="value"), sorted((run.folder / FIGURES).glob("*.png"))
+        with self.surviving():
+            self.log(
+                {f"{row.set}/{row.detector}/{row.metric}": row.value for row in headline.itertuples()}
+                | {f"figures/{png.stem}": wandb.Image(str(png)) for png in figures}
+                | {"metrics": wandb.Table(dataframe=metrics[~metrics["metric"].str.endswith(("_low", "_high"))])}
+            )
 
 
 @contextmanager
-def tracked(folder: Path, config: dict[str, Any], name: str, sweep: str | None) -> Iterator[WandbLogger | None]:
-    settings = config["logger"]
-    if settings["mode"] not in _MODES:
-        raise ConfigError(f"logger.mode must be one of {', '.join(_MODES)}, not '{settings['mode']}'.")
-    if settings["mode"] == "disabled":
-        yield None
+def tracked(folder: Path, config: Config, sweep: str | None) -> Iterator[Tracker]:
+    settings, tracker = config["logger"], Tracker()
+    if settings["mode"] == "disabled" or not processes.is_first():
+        yield tracker
         return
-    home = str(folder.resolve() / "wandb")
-    places = dict.fromkeys(("WANDB_DATA_DIR", "WANDB_CACHE_DIR", "WANDB_ARTIFACT_DIR"), home)
+    places = dict.fromkeys(("WANDB_DATA_DIR", "WANDB_CACHE_DIR", "WANDB_ARTIFACT_DIR"), str(folder.resolve() / "wandb"))
     with patch.dict(os.environ, places, WANDB_ERROR_REPORTING="false", WANDB_MODE=settings["mode"]):
+        with tracker.surviving():
+            patience: dict[str, Any] = {"init_timeout": _SECONDS_TO_START, "finish_timeout": _SECONDS_TO_FINISH}
+            quiet = wandb.Settings(silent=settings["mode"] == "offline", console="off", **patience)
+            place = {key: settings[key] for key in ("mode", "project", "entity")}
+            names: dict[str, Any] = {"name": folder.resolve().name, "group": settings["group"] or sweep}
+            tracker.run = wandb.init(dir=folder, config=config, settings=quiet, **place, **names)
         exit_code = 1
         try:
-            quiet = wandb.Settings(silent=settings["mode"] == "offline", console="off")
-            place = {key: settings[key] for key in ("mode", "project", "entity")}
-            run = wandb.init(
-                dir=folder, name=name, group=settings["group"] or sweep, config=config, settings=quiet, **place
-            )
-            yield WandbLogger(experiment=run)
+            yield tracker
             exit_code = 0
-        except wandb.Error as error:
-            raise ConfigError(f"W&B failed: {error}") from error
         finally:
             # Also after a failure, and with the service: the next job must get a run and folders of its own.
-            wandb.finish(exit_code)
-            wandb.teardown()
-
-
-def log_results(logger: WandbLogger, run: Run) -> None:
-    metrics = run.metrics[run.metrics["set"].isin([facts["name"] for facts in run.facts["sets"]])]
-    headline = metrics[metrics["metric"].isin(_SUMMARY) & metrics["value"].notna() & ~metrics["set"].str.contains("/")]
-    logger.experiment.log(
-        {f"{row.set}/{row.detector}/{row.metric}": row.value for row in headline.itertuples()}
-        | {f"figures/{png.stem}": wandb.Image(str(png)) for png in sorted((run.folder / FIGURES).glob("*.png"))}
-        | {"metrics": wandb.Table(dataframe=metrics[~metrics["metric"].str.endswith(("_low", "_high"))])}
-    )
+            with tracker.surviving():
+                wandb.finish(exit_code)
+            with tracker.surviving():
+                wandb.teardown()

@@ -1,5 +1,6 @@
 """What the LightningModules of all methods share: everything but the objective."""
 
+import math
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -9,6 +10,7 @@ from torch import Tensor
 from torchmetrics.aggregation import MeanMetric
 
 from misgiving.errors import TrainingError
+from misgiving.models.optimizer import Optimizer
 from misgiving.models.recipe import Recipe
 from misgiving.networks import Blueprint
 from misgiving.nn import Belief, logits_of
@@ -38,6 +40,13 @@ class Method(pl.LightningModule):
         self._unchecked: list[Tensor] = []
         self._checked: list[Tensor] = []
 
+    @property
+    def uses_bfloat16(self) -> bool:
+        """Only where the hardware computes in it. Emulated, it is many times slower than float32."""
+        if self.device.type == "cuda":
+            return self.recipe.bfloat16 and torch.cuda.is_bf16_supported(including_emulation=False)
+        return self.recipe.bfloat16 and self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
     def objective(self, x: Tensor, y: Tensor) -> Objective:
         raise NotImplementedError
 
@@ -52,10 +61,15 @@ class Method(pl.LightningModule):
         named = list(self.classifier.named_parameters())
         variances = [parameter for name, parameter in named if name.endswith(_VARIANCE_PARAMETERS)]
         means = [parameter for name, parameter in named if not name.endswith(_VARIANCE_PARAMETERS)]
-        groups = [{"params": means, "weight_decay": self.recipe.weight_decay, "factor": 1.0}]
-        if variances:
-            groups.append({"params": variances, "weight_decay": 0.0, "factor": self.recipe.variance_rate_factor})
-        return torch.optim.AdamW(groups, self.recipe.learning_rate, fused=True)
+        recipe, precision = self.recipe, "bfloat16" if self.uses_bfloat16 else "float32"
+        most_axes = 2 if recipe.optimizer == "muon" else math.inf
+        groups: list[dict[str, Any]] = [
+            {"params": [mean for mean in means if mean.dim() <= most_axes], "factor": 1.0},
+            {"params": [mean for mean in means if mean.dim() > most_axes], "factor": 1.0, "muon": precision},
+            {"params": variances, "factor": recipe.variance_rate_factor, "weight_decay": 0.0},
+        ]
+        groups = [group for group in groups if group["params"]]
+        return Optimizer(groups, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)
 
     def on_train_start(self) -> None:
         self._total_steps = self.trainer.estimated_stepping_batches
@@ -82,7 +96,8 @@ class Method(pl.LightningModule):
             raise TrainingError(f"The weights became NaN or infinite by step {self.global_step}.")
         fit, penalty = torch.cat(self._checked).mean(0)
         self._checked.clear()
-        self.log_dict({"train/loss": fit + penalty, "train/fit": fit, "train/penalty": penalty}, batch_size=1)
+        losses = {"train/loss": fit + penalty, "train/fit": fit, "train/penalty": penalty}
+        self.log_dict(losses, batch_size=1, sync_dist=True)
 
     def _check_losses(self) -> None:
         if self._unchecked:

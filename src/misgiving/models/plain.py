@@ -9,18 +9,11 @@ from torch import Tensor
 from misgiving.models.base import Method, Objective
 
 
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware computes in it. Emulated, it is many times slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
 class Plain(Method):
     method = "plain"
 
     def run(self, x: Tensor) -> Any:
-        if not (self.recipe.bfloat16 and has_bfloat16(x.device)):
+        if not self.uses_bfloat16:
             return self.classifier(x)
         with torch.autocast(x.device.type, torch.bfloat16):
             return self.classifier(x)

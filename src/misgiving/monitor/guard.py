@@ -1,14 +1,13 @@
-"""Keeps inputs that are broken or on the wrong scale away from the model."""
+"""Keeps inputs that are broken or on the wrong scale away from a user's own network."""
 
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from misgiving.errors import DataError
 from misgiving.outputs import as_tensor
-from misgiving.preprocessing import channels_first, conform, find_unusable, to_unit_range
+from misgiving.preprocessing import find_unusable
 
 _TOO_LARGE, _TOO_SMALL = 4, 1 / 20  # times the largest and the smallest peak in training
 
@@ -18,24 +17,8 @@ def peaks(x: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class PixelGuard:
-    """For a built-in network: takes images in any layout and size, as uint8 or as floats in [0, 1]."""
-
-    shape: list[int]
-
-    def admit(self, batch: Any) -> tuple[Tensor, dict[int, str]]:
-        images = as_tensor(batch)
-        if images.dim() == 3 and (images.shape[2] in (3, 4) or images.shape[0] == self.shape[0] == 3):
-            raise DataError(f"Shape {tuple(images.shape)} looks like one colour image: add a batch dimension.")
-        images = channels_first(images)
-        problems = find_unusable(images)
-        inputs = to_unit_range(conform(images, tuple(self.shape)))
-        return inputs.contiguous(memory_format=torch.channels_last), problems
-
-
-@dataclass(frozen=True)
 class RangeGuard:
-    """For a user's network: takes what its training loader gave, judged by the peak magnitudes seen there."""
+    """Takes what the training loader gave, judged by the peak magnitudes seen there."""
 
     shape: list[int]
     floats: bool

@@ -12,10 +12,11 @@ from torch import nn
 from misgiving.console import progress
 from misgiving.detectors import Combined, Reference
 from misgiving.errors import BundleError, ConfigError, DataError
+from misgiving.forms import Form, Waveforms, restore_form
 from misgiving.monitor import bundle
 from misgiving.monitor.assessment import Assessment, class_array
 from misgiving.monitor.fitting import gather_reference, run_model
-from misgiving.monitor.guard import PixelGuard, RangeGuard
+from misgiving.monitor.guard import RangeGuard
 from misgiving.monitor.loaders import batches, class_names
 from misgiving.monitor.reasons import reasons
 from misgiving.monitor.sequential import DriftTest
@@ -37,7 +38,7 @@ class Monitor:
     thresholds: Thresholds
     drift_test: DriftTest
     probe: Probe | None
-    guard: PixelGuard | RangeGuard | None
+    guard: Form | RangeGuard | None
     blueprint: Blueprint | None = None
     weights_fingerprint: str | None = None
     bayesian: bool = False
@@ -85,7 +86,7 @@ class Monitor:
         reference: Reference,
         classes: list[str],
         rates: Rates,
-        guard: PixelGuard | RangeGuard | None,
+        guard: Form | RangeGuard | None,
         blueprint: Blueprint | None = None,
         ablation: bool = False,
     ) -> "Monitor":
@@ -107,13 +108,16 @@ class Monitor:
         self.thresholds, self.drift_test = _calibrated(risk, novelty, wanted)
         self.rates = wanted
 
-    def assess(self, batch: Any) -> Assessment:
-        """Judge a batch of inputs, or their `Outputs`. An input that cannot be used is rejected, with the reason."""
+    def assess(self, batch: Any, sample_rate: float | None = None) -> Assessment:
+        """Judge a batch of inputs, or their `Outputs`. An input that cannot be used is rejected, with the reason.
+
+        Signals at another `sample_rate` than a built-in network's are resampled.
+        """
         if not len(batch):
             nothing = np.zeros(0)
             verdict, variance = self.thresholds.verdicts(nothing, nothing), nothing if self.bayesian else None
             return Assessment(self._names[:0], nothing, nothing, verdict, nothing.astype(object), variance)
-        inputs, problems = (batch, {}) if isinstance(batch, Outputs) or self.guard is None else self.guard.admit(batch)
+        inputs, problems = self._admit(batch, sample_rate)
         if problems:
             usable = torch.tensor([row not in problems for row in range(len(inputs))])
             return self.assess(self._outputs(inputs[usable]) if usable.any() else []).with_rejected(problems)
@@ -160,6 +164,13 @@ class Monitor:
             {"monitor": tensors | drift} | ({"weights": weights} if self.blueprint else {}),
         )
 
+    def _admit(self, batch: Any, sample_rate: float | None) -> tuple[Any, dict[int, str]]:
+        if isinstance(self.guard, Waveforms) and not isinstance(batch, Outputs):
+            return self.guard.admit(batch, sample_rate)
+        if sample_rate is not None:
+            raise ConfigError("sample_rate is for the built-in audio and EEG networks.")
+        return (batch, {}) if isinstance(batch, Outputs) or self.guard is None else self.guard.admit(batch)
+
     def _outputs(self, inputs: Any) -> Outputs:
         outputs = run_model(self.probe, inputs)
         if len(outputs.features) == len(self.detector.widths) == 1:  # a single layer needs no name
@@ -186,7 +197,7 @@ def load(folder: str | Path, model: nn.Module | None = None) -> Monitor:
     """Open a bundle. One that was fitted to a user's own network needs that `model`, with the same weights."""
     facts, parts = bundle.read(Path(folder).expanduser())
     blueprint = facts["blueprint"] and Blueprint(**facts["blueprint"])
-    guard = facts["inputs"] and (PixelGuard if blueprint else RangeGuard)(**facts["inputs"])
+    guard = facts["inputs"] and (restore_form(facts["inputs"]) if blueprint else RangeGuard(**facts["inputs"]))
     if model is None and blueprint:
         with torch.random.fork_rng([]), torch.inference_mode(False):
             model = blueprint.build().eval()

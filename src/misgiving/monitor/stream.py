@@ -20,12 +20,12 @@ FORMAT = 1
 class Stream:
     """Made by `Monitor.stream()`. Any batching of the same inputs gives the same answers."""
 
-    def __init__(self, assess: Callable[[Any], Assessment], test: DriftTest) -> None:
+    def __init__(self, assess: Callable[[Any, float | None], Assessment], test: DriftTest) -> None:
         self._assess, self._state = assess, DriftState(test)
         self._calibration = hashlib.sha256(test.reference.tobytes() + test.limits.tobytes()).hexdigest()
 
-    def update(self, batch: Any) -> Assessment:
-        return self.follow(self._assess(batch))
+    def update(self, batch: Any, sample_rate: float | None = None) -> Assessment:
+        return self.follow(self._assess(batch, sample_rate))
 
     def follow(self, result: Assessment) -> Assessment:
         """Add drift to an assessment of the next inputs. While the alarm is on, none of them is accepted."""

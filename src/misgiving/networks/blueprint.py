@@ -9,11 +9,27 @@ import torch
 from torch import nn
 
 from misgiving.errors import ConfigError
-from misgiving.networks.architectures import ACTIVATIONS, ARCHITECTURES, Layout
-from misgiving.nn import BayesByBackprop, Ensemble, MCDropout, convert
+from misgiving.networks import images, signals
+from misgiving.networks.layout import Layout
+from misgiving.nn import ELU, BayesByBackprop, Ensemble, MCDropout, ReLU, convert
 from misgiving.nn.rules import RULES
 
 T = TypeVar("T")
+
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {"relu": ReLU, "elu": ELU, "gelu": nn.GELU, "silu": nn.SiLU}
+# Bundles name these, so their layers must not change.
+IMAGE_NETWORKS = {
+    network.__name__: network
+    for network in (
+        images.compact,
+        images.resnet9,
+        images.resnet18,
+        images.paper_mnist,
+        images.paper_cifar10,
+        images.mlp,
+    )
+}
+SIGNAL_NETWORKS = {network.__name__: network for network in (signals.audio, signals.eeg)}
 
 
 def _vdp(rule: str, make: Callable[[], nn.Module], **options: Any) -> nn.Module:
@@ -48,6 +64,7 @@ class Blueprint:
     dropout: float = 0.0
     width: float = 1.0
     init_deviation: float | None = None
+    sample_rate: float | None = None
     options: dict[str, Any] = field(default_factory=dict)
 
     def build(self, trained: nn.Module | None = None) -> nn.Module:
@@ -60,8 +77,9 @@ class Blueprint:
         if not 0 <= self.dropout < 1 or self.width <= 0:
             raise ConfigError(f"net.dropout must be in [0, 1) and net.width above 0: {self.dropout}, {self.width}.")
         activation = _look_up(ACTIVATIONS, self.activation, "activation")
-        layout = Layout(tuple(self.shape), self.classes, activation, self.dropout, self.width)
-        network = _look_up(ARCHITECTURES, self.net, "network")(layout)
+        layout = Layout(tuple(self.shape), self.classes, activation, self.dropout, self.width, self.sample_rate)
+        table, inputs = (SIGNAL_NETWORKS, "signals") if self.sample_rate else (IMAGE_NETWORKS, "images")
+        network = _look_up(table, self.net, f"network for {inputs}:")(layout)
         if self.init_deviation is not None:
             for weight in network.parameters():
                 if weight.dim() > 1:

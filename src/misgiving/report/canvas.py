@@ -10,6 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
+from misgiving.files import atomic
+
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Lines also differ in dashes or markers.
 BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, BLACK = (
     "#0072B2",
@@ -40,11 +42,11 @@ class Plot:
     def save(self, folder: Path) -> Path:
         """Write a PNG and a PDF; returns the PNG."""
         png = folder / f"{self.name}.png"
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), atomic(png) as picture, atomic(png.with_suffix(".pdf")) as drawing:
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            self.figure.savefig(png, dpi=110)
+            self.figure.savefig(picture, format="png", dpi=110)
             self.figure.set_layout_engine("none")  # laying out is half the work, and is done
-            self.figure.savefig(png.with_suffix(".pdf"))
+            self.figure.savefig(drawing, format="pdf")
         return png
 
 

@@ -15,7 +15,7 @@ from PIL import Image
 
 from misgiving import runs
 from misgiving.files import atomic
-from misgiving.report import paper_figures, score_figures, tables
+from misgiving.report import paper_figures, score_figures, tables, trust
 from misgiving.report.canvas import Plot
 from misgiving.report.study import Study, Variant
 from misgiving.report.verdict import not_applicable, verdict, warnings
@@ -31,6 +31,7 @@ _SECTIONS: dict[str, tuple[list[Any], list[Any]]] = {
         [tables.error_detection, tables.novelty_detection],
         [score_figures.roc, score_figures.histograms, score_figures.risk_coverage],
     ),
+    "Other sources": ([trust.counterfactual, trust.controls, trust.generalisation], []),
     "Streams": ([tables.streams], [score_figures.streams]),
     "Calibration": ([tables.calibration], [score_figures.reliability_diagram]),
     "Details": ([tables.perturbations, tables.groups, tables.sources], []),

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from misgiving.errors import ConfigError
+from misgiving.extras import require
 from misgiving.report.study import Study
 from misgiving.report.tables import HEADLINE, Table
 from misgiving.report.verdict import verdict, warnings
@@ -21,10 +22,7 @@ def markdown(table: Table) -> str:
 
 def publish(study: Study) -> str:
     """Save the report in the runs' project and return its address. Its charts fill in once the runs are synced."""
-    try:
-        import wandb_workspaces.reports.v2 as wr
-    except ImportError as error:
-        raise ConfigError("W&B reports need an extra: pip install '.[reports]' in the misgiving checkout.") from error
+    wr = require("wandb_workspaces.reports.v2", "reports")
     import wandb
 
     blocks: list[Any] = [wr.H1("Verdict")]

@@ -120,9 +120,9 @@ def novelty_detection(study: Study) -> Iterator[Table]:
 def streams(study: Study) -> Iterator[Table]:
     metrics = {
         "stream_error_p95": "Error that 95% of streams stay under",
-        "streams_under_1_percent": "Streams under 1% error",
-        "stream_false_alarms": "Clean steps in alarm",
         "streams_under_10_percent": "Streams under 10% error",
+        "stream_false_alarms": "Clean steps in alarm",
+        "streams_under_1_percent": "Streams under 1% error",
         "stream_shifts_missed": "Shifts missed",
     }
     for name, variants in study.having("novel").items():
@@ -184,7 +184,7 @@ def perturbations(study: Study) -> Iterator[Table]:
 
 
 def groups(study: Study) -> Iterator[Table]:
-    header = ["Model", "Group", "Images", "Accuracy", "Failure AUROC, own score", "Failure AUROC, msp", "Accepted"]
+    header = ["Model", "Group", "Inputs", "Accuracy", "Failure AUROC, own score", "Failure AUROC, msp", "Accepted"]
     for name, variants in study.having("clean", "corrupted").items():
         columns = dict.fromkeys(
             c for v in variants for s in v.sets("clean", "corrupted") if s["name"] == name for c in s["columns"]
@@ -213,8 +213,8 @@ def sources(study: Study) -> Iterator[Table]:
         for facts in ({"name": "train", "shift": None, **run.facts["train"]}, *run.facts["sets"]):
             name = facts["shift"] or facts["name"]
             rows[name, facts["fingerprint"]] = [name, facts["origin"], facts["fingerprint"], f"{facts['count']:,}"]
-    caption = "Every figure in this report was measured on these images. A copy or a subset is not the official set."
-    yield Table("Data", caption, ["Set", "Source", "Fingerprint", "Images"], list(rows.values()), 3)
+    caption = "Every figure in this report was measured on these inputs. A copy or a subset is not the official set."
+    yield Table("Data", caption, ["Set", "Source", "Fingerprint", "Inputs"], list(rows.values()), 3)
 
 
 Maker = Callable[[Study], Iterator[Table]]

@@ -2,12 +2,14 @@
 
 from misgiving.shifts.attacks import Attack
 from misgiving.shifts.base import EvaluationSet, Shift
-from misgiving.shifts.datasets import HeldOutClasses, LabelledData, NovelData, OfficialCorruptions
+from misgiving.shifts.controls import Controls
+from misgiving.shifts.datasets import HeldOutClasses, LabelledData, NovelData, OfficialCorruptions, SpokenDigits
 from misgiving.shifts.generated import GeneratedCorruptions
 from misgiving.shifts.noise import GaussianNoise
 
 __all__ = [
     "Attack",
+    "Controls",
     "EvaluationSet",
     "GaussianNoise",
     "GeneratedCorruptions",
@@ -16,4 +18,5 @@ __all__ = [
     "NovelData",
     "OfficialCorruptions",
     "Shift",
+    "SpokenDigits",
 ]

@@ -1,4 +1,4 @@
-"""FGSM and PGD within an L∞ budget and the pixel range."""
+"""FGSM and PGD within an L∞ budget and, for images, the pixel range."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +11,7 @@ from misgiving.data.splits import Splits
 from misgiving.errors import ConfigError
 from misgiving.nn import log_odds, logits_of
 from misgiving.nn.modes import evaluating, input_gradient
+from misgiving.preprocessing import are_signals, value_range
 from misgiving.shifts.base import Batch, EvaluationSet, Shift, paired_sample, rising
 
 _PGD_REACH = 2.5  # all steps together can cross the budget this many times (Madry et al., 2018)
@@ -24,8 +25,11 @@ def attack(
     The gradient is that of the class's log odds. It points as the cross-entropy's does, but does not vanish for a
     confident sample. A sampled model is attacked through the mean of all its draws.
     """
-    step = budget * (1 if steps == 1 else _PGD_REACH / steps) * (1 if towards else -1)
-    low, high, moved = (x - budget).clamp(0, 1), (x + budget).clamp(0, 1), x
+    reach = budget * value_range(x)
+    step = reach * (1 if steps == 1 else _PGD_REACH / steps) * (1 if towards else -1)
+    low, high, moved = x - reach, x + reach, x
+    if not are_signals(x):
+        low, high = low.clamp(0, 1), high.clamp(0, 1)
     with evaluating(classifier):
         for _ in range(steps):
             gradient = input_gradient(lambda z: log_odds(logits_of(classifier(z)), classes.to(z.device).clone()), moved)

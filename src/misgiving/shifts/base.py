@@ -1,7 +1,7 @@
 """A shift turns the splits into sets to evaluate on."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -9,20 +9,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from misgiving.data.examples import Examples, network_inputs
+from misgiving.data.examples import Examples
 from misgiving.data.labels import class_numbers
 from misgiving.data.library import Library
 from misgiving.data.splits import Splits
 from misgiving.errors import ConfigError
-from misgiving.preprocessing import inputs_at_once
+from misgiving.preprocessing import network_inputs
 
-Kind = Literal["clean", "perturbed", "corrupted", "novel", "calibration"]
+Kind = Literal["clean", "perturbed", "corrupted", "novel", "control", "calibration"]
 Perturbation = Callable[[nn.Module, "Batch"], Tensor]
 
 
 @dataclass(frozen=True, eq=False)
 class EvaluationSet:
-    """A perturbed set is one `level` of its `shift`; its column `row` gives each image's place in the clean set."""
+    """A perturbed set is one `level` of its `shift`; its column `row` gives each input's place in the clean set."""
 
     name: str
     kind: Kind
@@ -31,14 +31,9 @@ class EvaluationSet:
     level: float | None = None
     perturb: Perturbation | None = None
 
-    def batches(self, classes: list[str]) -> Iterator["Batch"]:
-        labels = None if self.kind == "novel" else torch.from_numpy(class_numbers(self.examples.labels, classes))
-        size = inputs_at_once(self.examples.images.shape[1:])
-        for start in range(0, len(self.examples), size):
-            rows = slice(start, start + size)
-            yield Batch(
-                self, start, network_inputs(self.examples.images[rows]), None if labels is None else labels[rows]
-            )
+    def batch(self, rows: slice, classes: list[str]) -> "Batch":
+        labels = None if self.kind == "novel" else torch.from_numpy(class_numbers(self.examples.labels[rows], classes))
+        return Batch(self, rows.start, network_inputs(self.examples.read(rows)), labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +59,7 @@ class Shift(ABC):
 
 
 def paired_sample(examples: Examples, count: int | None) -> Examples:
-    """A fixed sample that remembers its rows, for comparing each image with its clean self."""
+    """A fixed sample that remembers its rows, for comparing each input with its clean self."""
     if count is not None and not (isinstance(count, int) and count > 0):
         raise ConfigError(f"samples must be a positive whole number or null, not {count}.")
     return replace(examples, columns={"row": np.arange(len(examples))}).sample(count)

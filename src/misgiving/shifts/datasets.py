@@ -4,40 +4,41 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from misgiving.data.chunks import Part
+from misgiving.data.chunks import Part, evaluation_part
 from misgiving.data.download import archive
-from misgiving.data.examples import Examples, collect, evaluation_part
+from misgiving.data.examples import Examples, collect
 from misgiving.data.library import Library
+from misgiving.data.readers.speech import read_fsdd
 from misgiving.data.splits import Splits
 from misgiving.errors import ConfigError
 from misgiving.shifts.base import EvaluationSet, Shift
 
 
 def _labelled(parts: dict[str, Part], splits: Splits) -> Examples:
-    return splits.known(collect(evaluation_part(parts), splits.shape, splits.label_names))
+    return splits.known(collect(evaluation_part(parts), splits.form, splits.label_names))
 
 
 @dataclass
 class NovelData(Shift):
-    """Another data set, all of whose images count as novel. It is brought to the model's size and colour mode."""
+    """Another data set, all of whose inputs count as novel. It is brought to the model's form."""
 
     path: str | None = None
 
     def sets(self, name: str, splits: Splits, library: Library) -> list[EvaluationSet]:
         part = evaluation_part(library.data_set(name, self.path, ("test",)))
-        return [EvaluationSet(name, "novel", collect(part, splits.shape), name)]
+        return [EvaluationSet(name, "novel", collect(part, splits.form), name)]
 
 
 @dataclass
 class HeldOutClasses(Shift):
-    """Test images of the classes that training left out. The config hands `classes` on to `data.held_out`."""
+    """Test inputs of the classes that training left out. The config hands `classes` on to `data.held_out`."""
 
     classes: object = None
 
     def sets(self, name: str, splits: Splits, library: Library) -> list[EvaluationSet]:
         if not len(splits.held_out):
             raise ConfigError(
-                "shift=held_out needs a model that was trained with data.held_out, and test images of those classes."
+                "shift=held_out needs a model that was trained with data.held_out, and test inputs of those classes."
             )
         origin = f"{splits.held_out.origin}: the classes {', '.join(np.unique(splits.held_out.labels))}, held out"
         return [EvaluationSet(name, "novel", replace(splits.held_out, origin=origin), name)]
@@ -45,12 +46,23 @@ class HeldOutClasses(Shift):
 
 @dataclass
 class LabelledData(Shift):
-    """Images of the model's own classes, from elsewhere."""
+    """Inputs of the model's own classes, from elsewhere."""
 
     path: str
 
     def sets(self, name: str, splits: Splits, library: Library) -> list[EvaluationSet]:
         return [EvaluationSet(name, "corrupted", _labelled(library.data_set(name, self.path, ()), splits), name)]
+
+
+@dataclass
+class SpokenDigits(Shift):
+    """The Free Spoken Digit Dataset: digits that the model knows, from another corpus."""
+
+    path: str | None = None
+
+    def sets(self, name: str, splits: Splits, library: Library) -> list[EvaluationSet]:
+        parts = read_fsdd(library.speech_folder("fsdd", self.path), splits.classes)
+        return [EvaluationSet(name, "corrupted", _labelled(parts, splits), name)]
 
 
 @dataclass

@@ -1,97 +1,49 @@
-"""Twelve corruptions at five severities, for data that has no official corrupted set.
+"""Corruptions at five severities, for data that has no official corrupted set.
 
-None of them erases, blends, pastes, permutes, shifts or mirrors, so that training may use those.
+None of them erases, blends, pastes, permutes, shifts, mirrors, warps or equalises, so that training may use those.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
-from torchvision.transforms.v2 import InterpolationMode
-from torchvision.transforms.v2 import functional as T
 
 from misgiving.data.library import Library
 from misgiving.data.splits import Splits
 from misgiving.preprocessing import to_bytes, to_unit_range
+from misgiving.shifts import image_corruptions, signal_corruptions
 from misgiving.shifts.base import EvaluationSet, Shift, paired_sample
 
 SEVERITIES = 5
 
 
-def _pixels(x: Tensor, at_32: float) -> float:
-    """A length that is given for 32-pixel images, for these."""
-    return at_32 * min(x.shape[2:]) / 32
-
-
-def _impulse_noise(x: Tensor, share: float) -> Tensor:
-    return torch.where(torch.rand(x.shape) < share, torch.randint(2, x.shape).to(x), x)
-
-
-def _gaussian_blur(x: Tensor, sigma: float) -> Tensor:
-    sigma = _pixels(x, sigma)
-    return T.gaussian_blur(x, [2 * int(3 * sigma + 0.5) + 1] * 2, [sigma])
-
-
-def _motion_blur(x: Tensor, length: float) -> Tensor:
-    length = max(2, round(_pixels(x, length)))
-    return F.avg_pool2d(F.pad(x, (length // 2, (length - 1) // 2, 0, 0), "replicate"), (1, length), 1)
-
-
-def _pixelate(x: Tensor, share: float) -> Tensor:
-    coarse = F.interpolate(x, [max(1, round(side * share)) for side in x.shape[2:]], mode="area")
-    return F.interpolate(coarse, x.shape[2:], mode="nearest-exact")
-
-
-def _fog(x: Tensor, density: float) -> Tensor:
-    clouds = F.interpolate(torch.rand(len(x), 1, 4, 4), x.shape[2:], mode="bicubic")
-    return (x + density * clouds) / (1 + density)
-
-
-def _affine(x: Tensor, angle: float = 0, scale: float = 1, shear: float = 0) -> Tensor:
-    return T.affine(x, angle, [0, 0], scale, [shear, 0], InterpolationMode.BILINEAR)
-
-
-CORRUPTIONS: dict[str, tuple[Callable[[Tensor, float], Tensor], tuple[float, ...]]] = {
-    "gaussian_noise": (lambda x, sigma: T.gaussian_noise(x, sigma=sigma), (0.04, 0.08, 0.14, 0.22, 0.32)),
-    "shot_noise": (lambda x, photons: torch.poisson(x * photons) / photons, (100, 30, 10, 4, 1.5)),
-    "impulse_noise": (_impulse_noise, (0.01, 0.03, 0.06, 0.12, 0.2)),
-    "gaussian_blur": (_gaussian_blur, (0.5, 0.8, 1.2, 1.7, 2.4)),
-    "motion_blur": (_motion_blur, (2, 3.5, 5.5, 8, 11)),
-    "brightness": (lambda x, lift: x + lift, (0.1, 0.2, 0.3, 0.4, 0.5)),
-    "contrast": (T.adjust_contrast, (0.7, 0.5, 0.35, 0.22, 0.12)),
-    "fog": (_fog, (0.3, 0.6, 1.0, 1.6, 2.5)),
-    "pixelate": (_pixelate, (0.75, 0.55, 0.42, 0.32, 0.24)),
-    "rotate": (lambda x, angle: _affine(x, angle=angle), (8, -16, 24, -32, 42)),
-    "shear": (lambda x, angle: _affine(x, shear=angle), (8, -16, 24, -32, 42)),
-    "shrink": (lambda x, scale: _affine(x, scale=scale), (0.9, 0.8, 0.7, 0.6, 0.5)),
-}
-
-
 @dataclass
 class GeneratedCorruptions(Shift):
-    """Each corruption and severity is applied to its own `samples` test images, as far as the test set reaches."""
+    """Each corruption and severity is applied to its own `samples` test inputs, as far as the test set reaches."""
 
     samples: int = 100
 
     def sets(self, name: str, splits: Splits, library: Library) -> list[EvaluationSet]:
-        cases = [(corruption, severity) for corruption in CORRUPTIONS for severity in range(SEVERITIES)]
+        are_images = splits.form.kind == "images"
+        corruptions = image_corruptions.CORRUPTIONS if are_images else signal_corruptions.CORRUPTIONS
+        cases = [(corruption, severity) for corruption in corruptions for severity in range(SEVERITIES)]
         count = len(paired_sample(splits.test, self.samples))
         order = np.random.default_rng(0).permutation(len(splits.test))
         chosen = splits.test[np.resize(order, count * len(cases))]
-        images = []
+
+        def corrupted() -> Iterator[Tensor]:
+            for (corruption, severity), rows in zip(cases, np.arange(len(chosen)).reshape(-1, count), strict=True):
+                corrupt, strengths = corruptions[corruption]
+                for clean in chosen[rows].pieces():
+                    spoilt = corrupt(to_unit_range(clean), strengths[severity])
+                    yield to_bytes(spoilt) if are_images else spoilt
+
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(0)
-            for (corruption, severity), clean in zip(cases, chosen.images.split(count), strict=True):
-                corrupt, strengths = CORRUPTIONS[corruption]
-                images.append(to_bytes(corrupt(to_unit_range(clean), strengths[severity])))
+            origin = f"generated from the test set: {len(corruptions)} corruptions at {SEVERITIES} severities"
+            examples = chosen.with_inputs(corrupted(), origin)
         names, severities = (np.repeat(column, count) for column in zip(*cases, strict=True))
-        examples = replace(
-            chosen,
-            origin=f"generated from the test set: {len(CORRUPTIONS)} corruptions at {SEVERITIES} severities",
-            images=torch.cat(images),
-            columns={**chosen.columns, "corruption": names, "severity": severities + 1},
-        )
+        examples = replace(examples, columns={**chosen.columns, "corruption": names, "severity": severities + 1})
         return [EvaluationSet(name, "corrupted", examples, name)]

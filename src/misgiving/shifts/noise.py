@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from misgiving.data.examples import Examples
 from misgiving.data.library import Library
 from misgiving.data.splits import Splits
+from misgiving.preprocessing import value_range, without_offset
 from misgiving.shifts.base import Batch, EvaluationSet, Kind, Shift, paired_sample, rising
 
 
@@ -17,11 +18,11 @@ def _unit_noise(batch: Batch) -> Tensor:
 
 
 def _with_deviation(sigma: float, classifier: nn.Module, batch: Batch) -> Tensor:
-    return batch.x + sigma * _unit_noise(batch)
+    return batch.x + sigma * value_range(batch.x) * _unit_noise(batch)
 
 
 def _with_snr(decibels: float, classifier: nn.Module, batch: Batch) -> Tensor:
-    signal = batch.x.square().mean(tuple(range(1, batch.x.dim())), keepdim=True).sqrt()
+    signal = without_offset(batch.x).square().mean(tuple(range(1, batch.x.dim())), keepdim=True).sqrt()
     return batch.x + signal * 10 ** (-decibels / 20) * _unit_noise(batch)
 
 

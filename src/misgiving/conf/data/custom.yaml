@@ -1,8 +1,8 @@
 # @package _global_
-# Your own images, from data.path.
+# Your own images, sound or EEG, from data.path.
 defaults:
   - override /shift: [noise, fgsm, generated]
 data:
   name: custom
-  family: cifar10
+  family: ${family_of:${data.path}}
   validation_share: 0.15

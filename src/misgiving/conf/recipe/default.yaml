@@ -1,27 +1,29 @@
 name: default
-net: compact
-width: ${pick:${data.family},{mnist:0.25,cifar10:1.0}}
+net: ${pick:${data.family},{mnist:compact,cifar10:resnet9,audio:audio,eeg:eeg}}
+width: ${pick:${data.family},{mnist:0.25},1.0}
 activation: relu
 dropout: 0.1
 init_deviation: null
 init_variance: null
 
-epochs: ${pick:${data.family},{mnist:8,cifar10:28}}
-cool_down: ${pick:${data.family},{mnist:0.0,cifar10:0.5}}
-vdp_steps: 300
+epochs: ${pick:${data.family},{mnist:8,cifar10:40,audio:40,eeg:30}}
+vdp_steps: 100
 bfloat16: true
-batch_size: 64
-schedule: cosine
-learning_rate: 4e-3
+batch_size: null  # 32 to 256, by the size of the training set
+optimizer: muon
+schedule: linear
+learning_rate: 1e-2
 final_learning_rate: 0.0
 variance_rate_factor: 10.0
-weight_decay: ${pick:${data.family},{mnist:0.1,cifar10:0.15}}
+weight_decay: 0.1
 
 loss: elbo
 penalty_weight: 0.01
 penalty_by_fan_in: false
 
-shift: ${pick:${data.family},{mnist:0,cifar10:3}}
+shift: ${pick:${data.family},{cifar10:3},0}
 flip: ${data.mirror}
-erase: ${pick:${data.family},{mnist:0.0,cifar10:0.3}}
+erase: ${pick:${data.family},{cifar10:0.35},0.0}
+warp: ${pick:${data.family},{audio:0.15,eeg:0.1},0.0}
+equalise: ${pick:${data.family},{audio:10.0},0.0}
 thresholds_from: val

@@ -8,7 +8,7 @@ init_deviation: 0.05
 init_variance: ${pick:${data.family},{mnist:0.105083,cifar10:0.00100728}}  # softplus of -2.2 and of -6.9
 
 epochs: ${pick:${data.family},{mnist:20,cifar10:500}}
-cool_down: 0.0
+optimizer: adamw
 vdp_steps: null
 bfloat16: false
 batch_size: 50
@@ -25,4 +25,6 @@ penalty_by_fan_in: ${pick:${data.family},{mnist:true,cifar10:false}}
 shift: ${pick:${data.family},{mnist:0,cifar10:4}}
 flip: ${data.mirror}
 erase: 0.0
+warp: 0.0
+equalise: 0.0
 thresholds_from: test

@@ -1,4 +1,4 @@
-"""Image files: class folders, with or without train/, val/ and test/ above them, or loose images."""
+"""Files in class folders, with or without train/, val/ and test/ above them; or loose files."""
 
 import os
 import re
@@ -10,10 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from misgiving.data.chunks import CHUNK_ROWS, SPLIT_NAMES, UNSPLIT, Chunk, Part
-from misgiving.data.decoding import SUFFIXES
+from misgiving.data.decoding import audio, edf, images
 from misgiving.errors import DataError
+from misgiving.forms import Kind
 
+SUFFIXES: dict[Kind, set[str]] = {"images": images.SUFFIXES, "audio": audio.SUFFIXES, "eeg": edf.SUFFIXES}
 _DIGITS = re.compile(r"([0-9]+)")
+_SPEAKER = re.compile(r"(\w+)_nohash_\d+|\d_([a-z]+)_\d+", re.IGNORECASE)  # Speech Commands, FSDD
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -21,23 +24,22 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
     return [int(piece) if index % 2 else piece for index, piece in enumerate(_DIGITS.split(name.casefold()))], name
 
 
-def list_files(root: Path, above: tuple[str, ...] = ()) -> list[Path]:
+def walk(root: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
     """Every file under `root` in natural order, without hidden ones. Links are followed, but not in circles."""
-    real, files = os.path.realpath(root), []
+    real = os.path.realpath(root)
     if real in above:
-        return []
+        return
     try:
         entries = sorted(os.scandir(root), key=lambda entry: natural_key(entry.name))
     except OSError as error:
         raise DataError(f"Cannot list {root}: {error.strerror}.") from error
     for entry in entries:
         if not entry.name.startswith((".", "__MACOSX")):
-            files += list_files(root / entry.name, (*above, real)) if entry.is_dir() else [root / entry.name]
-    return files
+            yield from walk(root / entry.name, (*above, real)) if entry.is_dir() else [root / entry.name]
 
 
-def only_images(files: list[Path]) -> list[Path]:
-    return [file for file in files if file.suffix.lower() in SUFFIXES]
+def only(kind: Kind, files: list[Path]) -> list[Path]:
+    return [file for file in files if file.suffix.lower() in SUFFIXES[kind]]
 
 
 def as_text(name: str) -> str:
@@ -45,23 +47,33 @@ def as_text(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
-def read(root: Path, images: list[Path]) -> dict[str, Part]:
+def read(root: Path, files: list[Path], kind: Kind) -> dict[str, Part]:
     depth = len(root.parts) - root.is_file()
-    places = [image.parts[depth:-1] for image in images]
+    places = [file.parts[depth:-1] for file in files]
     # Without class folders below it, a folder named train is itself a class.
     is_split = any(len(place) > 1 and place[0].lower() in SPLIT_NAMES for place in places)
     by_split = defaultdict(list)
-    for image, place in zip(images, places, strict=True):
-        by_split[SPLIT_NAMES.get(place[0].lower(), UNSPLIT) if is_split and place else UNSPLIT].append(image)
-    return {split: _part(root, files, depth, depth + (split != UNSPLIT)) for split, files in by_split.items()}
+    for file, place in zip(files, places, strict=True):
+        by_split[SPLIT_NAMES.get(place[0].lower(), UNSPLIT) if is_split and place else UNSPLIT].append(file)
+    return {split: part(root, members, kind, in_split=split != UNSPLIT) for split, members in by_split.items()}
 
 
-def _part(root: Path, images: list[Path], depth: int, class_depth: int) -> Part:
+def _whose(file: Path, folders: tuple[str, ...]) -> str:
+    """The speaker or patient, as far as the name of the file or a folder inside the class folder says."""
+    named = _SPEAKER.fullmatch(file.stem)
+    return as_text((named[1] or named[2]) if named else folders[1] if len(folders) > 1 else "")
+
+
+def part(root: Path, files: list[Path], kind: Kind, in_split: bool = False) -> Part:
+    depth = len(root.parts) - root.is_file()
+
     def chunks() -> Iterator[Chunk]:
-        for start in range(0, len(images), CHUNK_ROWS):
-            files = images[start : start + CHUNK_ROWS]
-            ids = [as_text("/".join(file.parts[depth:])) for file in files]
-            folders = [file.parts[class_depth] if len(file.parts) > class_depth + 1 else "" for file in files]
-            yield Chunk(ids, files, np.array([unicodedata.normalize("NFC", as_text(name)) for name in folders]))
+        for start in range(0, len(files), CHUNK_ROWS):
+            some = files[start : start + CHUNK_ROWS]
+            ids = [as_text("/".join(file.parts[depth:])) for file in some]
+            folders = [file.parts[depth + in_split : -1] for file in some]
+            labels = np.array([unicodedata.normalize("NFC", as_text(names[0])) if names else "" for names in folders])
+            column = {"audio": "speaker", "eeg": "patient"}.get(kind)
+            yield Chunk(ids, some, labels, {column: np.array(list(map(_whose, some, folders)))} if column else {})
 
-    return Part(str(root), len(images), chunks)
+    return Part(str(root), len(files), chunks)

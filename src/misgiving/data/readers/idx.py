@@ -1,12 +1,13 @@
 """MNIST's idx files, packed or not."""
 
 import gzip
+import math
 import zlib
 from pathlib import Path
 
 import numpy as np
 
-from misgiving.data.chunks import SPLIT_NAMES, Part, array_part
+from misgiving.data.chunks import SPLIT_NAMES, Part, array_part, check_bytes
 from misgiving.errors import DataError
 
 
@@ -22,8 +23,11 @@ def read(files: list[Path]) -> dict[str, Part]:
 
 def _array(path: Path, dimensions: int) -> np.ndarray:
     try:
-        content = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
-        shape = np.frombuffer(content, ">u4", dimensions, offset=4)
-        return np.frombuffer(content, np.uint8, offset=4 + 4 * dimensions).reshape(shape)
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            shape = tuple(np.frombuffer(file.read(4 + 4 * dimensions), ">u4", dimensions, offset=4).tolist())
+            check_bytes(f"{path}, of shape {shape},", shape, np.dtype(np.uint8))
+            return np.frombuffer(file.read(math.prod(shape) + 1), np.uint8).reshape(shape)
+    except DataError:
+        raise
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise DataError(f"{path} is truncated or damaged: {error}") from error

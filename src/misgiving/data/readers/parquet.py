@@ -1,4 +1,4 @@
-"""Parquet files in the Hugging Face layout: a column of encoded images, a label, and any further columns."""
+"""Parquet files in the Hugging Face layout: a column of encoded images or sound, a label, and any further columns."""
 
 import io
 import json
@@ -11,8 +11,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from misgiving.data.chunks import SPLIT_NAMES, UNSPLIT, Chunk, ImageFile, Part
+from misgiving.data.chunks import SPLIT_NAMES, UNSPLIT, Chunk, File, Part
 from misgiving.errors import DataError
+from misgiving.forms import Kind
 
 _LABEL_COLUMNS = ("label", "labels", "fine_label", "class", "target", "y")
 _ROWS = 128  # an encoded photograph can be megabytes
@@ -27,17 +28,22 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
         raise DataError(f"{path} is truncated or not a Parquet file: {error}") from error
 
 
-def _image_columns(schema: pa.Schema) -> list[str]:
-    def is_image(kind: pa.DataType) -> bool:
+def _file_columns(schema: pa.Schema) -> list[str]:
+    def is_file(kind: pa.DataType) -> bool:
         return kind in (pa.binary(), pa.large_binary()) or (pa.types.is_struct(kind) and "bytes" in kind.names)
 
-    found = [column.name for column in schema if is_image(column.type)]
-    return [name for name in found if name.lower() in ("image", "img")] or found
+    found = [column.name for column in schema if is_file(column.type)]
+    return [name for name in found if name.lower() in ("image", "img", "audio")] or found
 
 
-def holds_images(path: Path) -> bool:
+def holds_files(path: Path) -> bool:
     with _opened(path) as file:
-        return bool(_image_columns(file.schema_arrow))
+        return bool(_file_columns(file.schema_arrow))
+
+
+def kind_of(path: Path) -> Kind:
+    with _opened(path) as file:
+        return "audio" if [name.lower() for name in _file_columns(file.schema_arrow)] == ["audio"] else "images"
 
 
 def read(root: Path, files: list[Path]) -> dict[str, Part]:
@@ -63,8 +69,10 @@ def _part(shards: list[Path]) -> Part:
     size, names = 0, []
     for shard in shards:
         with _opened(shard) as file:
-            if len(_image_columns(file.schema_arrow)) != 1:
-                raise DataError(f"{shard} needs one column of encoded images; it has {file.schema_arrow.names}.")
+            if len(_file_columns(file.schema_arrow)) != 1:
+                raise DataError(
+                    f"{shard} needs one column of encoded images or sound; it has {file.schema_arrow.names}."
+                )
             size += file.metadata.num_rows
             names.append(_class_names(file.schema_arrow))
         if names[-1] != names[0]:
@@ -82,16 +90,16 @@ def _part(shards: list[Path]) -> Part:
 
 
 def _chunk(batch: pa.RecordBatch, start: int, folder: Path) -> Chunk:
-    (image,), label = _image_columns(batch.schema), _label_column(batch.schema)
-    cells = [cell if isinstance(cell, dict) else {"bytes": cell} for cell in batch[image].to_pylist()]
-    files: list[ImageFile] = [
+    (encoded,), label = _file_columns(batch.schema), _label_column(batch.schema)
+    cells = [cell if isinstance(cell, dict) else {"bytes": cell} for cell in batch[encoded].to_pylist()]
+    files: list[File] = [
         folder / cell["path"] if cell["bytes"] is None and cell.get("path") else io.BytesIO(cell["bytes"] or b"")
         for cell in cells
     ]
     columns = {
         column.name: batch[column.name].to_numpy(zero_copy_only=False)
         for column in batch.schema
-        if column.name != image and not pa.types.is_nested(column.type)
+        if column.name != encoded and not pa.types.is_nested(column.type)
     }
     ids = columns.pop("id", [cell.get("path") or start + row for row, cell in enumerate(cells)])
     labels = columns.pop(label) if label in columns else None

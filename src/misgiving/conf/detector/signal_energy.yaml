@@ -1,0 +1,2 @@
+signal_energy:
+  _target_: misgiving.detectors.SignalEnergy

@@ -1,0 +1,2 @@
+controls:
+  _target_: misgiving.shifts.Controls

@@ -1,0 +1,3 @@
+fsdd:
+  _target_: misgiving.shifts.SpokenDigits
+  path: null

@@ -1,0 +1,15 @@
+# @package _global_
+# Does mistrust on a second corpus reveal a model that generalises badly? python train.py sweep=generalisation
+# The models differ in how much of their data they see, and in their augmentation.
+defaults:
+  - override /data: speech_commands
+  - override /shift: fsdd
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      model: plain
+      recipe.epochs: 10
+      data.validation_share: 0.15,0.8,0.95
+      recipe.warp: 0.0,0.15
+      recipe.equalise: 0.0,10.0

@@ -1,0 +1,59 @@
+"""An opened signal, whatever its format, and the matching of its channels."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from misgiving.errors import DataError
+
+BLOCK_VALUES = 1 << 21
+MAX_CHANNELS = 1024
+_RATES = (1, 1_000_000)
+_MICROVOLTS = {"nv": 1e-3, "uv": 1.0, "μv": 1.0, "microvolt": 1.0, "mv": 1e3, "millivolt": 1e3, "v": 1e6, "volt": 1e6}
+_NEWER_NAMES = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}
+_DECORATION = re.compile(r"^eeg[ _-]+|[ _-]+(ref|le|avg)$|\.+$")
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`blocks()` yields an array for each channel, at that channel's rate. `start` is its place in its file."""
+
+    rates: list[float]
+    seconds: float
+    channels: list[str] | None
+    blocks: Callable[[], Iterator[Sequence[np.ndarray]]]
+    start: float = 0.0
+
+
+def check_rate(rate: float) -> float:
+    if not _RATES[0] <= rate <= _RATES[1]:
+        raise DataError(f"its sample rate of {rate:g} Hz is outside the limits of {_RATES[0]} and {_RATES[1]:,}")
+    return rate
+
+
+def microvolts_in(unit: str) -> float | None:
+    return _MICROVOLTS.get(unit.strip().casefold().removesuffix("s"))
+
+
+def _electrodes(name: str) -> list[str]:
+    return [_NEWER_NAMES.get(part, part) for part in re.split(r"\s*-\s*", _DECORATION.sub("", name.strip().casefold()))]
+
+
+def listing(names: Sequence[str]) -> str:
+    return ", ".join(names[:30]) + (f" and {len(names) - 30} more" if len(names) > 30 else "")
+
+
+def find_channels(present: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    """`EEG T3-REF` is `t7`, unless another channel has the very name."""
+    places = []
+    for name in wanted:
+        alike = [place for place, other in enumerate(present) if _electrodes(other) == _electrodes(name)]
+        found = [place for place in alike if present[place] == name] or alike
+        if not found:
+            raise DataError(f"the channel {name} is missing; it has {listing(present)}")
+        if len({present[place] for place in found}) > 1:
+            raise DataError(f"the channel {name} could be any of {listing([present[place] for place in found])}")
+        places.append(found[0])
+    return places

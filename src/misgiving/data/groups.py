@@ -1,0 +1,64 @@
+"""Dividing examples so that a speaker, a patient or a recording lies on one side only."""
+
+import re
+
+import numpy as np
+
+from misgiving.data.examples import WINDOW_MARK, Examples
+from misgiving.data.settings import DataSettings
+from misgiving.errors import ConfigError, DataError
+
+GROUP_COLUMNS = ("patient", "patient_id", "subject", "subject_id", "speaker", "speaker_id", "group", "recording")
+
+
+def _matched(ids: np.ndarray, pattern: str) -> np.ndarray:
+    try:
+        expression = re.compile(pattern)
+    except re.error as error:
+        raise ConfigError(f"data.group_pattern is no regular expression: {error}.") from error
+    names = []
+    for name in ids.tolist():
+        if not (match := expression.search(name)):
+            raise DataError(f"data.group_pattern does not match the input {name}.")
+        names.append(match[min(1, expression.groups)] or "")
+    return np.array(names)
+
+
+def groups_of(examples: Examples, settings: DataSettings) -> tuple[str, np.ndarray]:
+    """What the groups are called, and each example's. One without a group is on its own, or with its recording."""
+    columns = {name.casefold(): column for name, column in examples.columns.items()}
+    own = np.arange(len(examples))
+    if settings.kind == "eeg":
+        own = np.unique(np.char.rpartition(examples.ids, WINDOW_MARK)[:, 0], return_inverse=True)[1]
+    if settings.group_pattern:
+        title, names = "group", _matched(examples.ids, settings.group_pattern)
+    elif title := (settings.group or next((name for name in GROUP_COLUMNS if name in columns), "")).casefold():
+        if title not in columns and title != "id":
+            raise ConfigError(f"data.group is '{title}', but the columns are: {', '.join(['id', *columns])}.")
+        names = columns.get(title, np.full(len(examples), "")).astype(str)
+    else:
+        return "recording" if settings.kind == "eeg" else "input", own
+    names = np.char.lower(np.char.strip(names))
+    named = ~np.isin(names, ["", "nan", "none"])
+    return title, np.where(named, len(examples) + np.unique(names, return_inverse=True)[1], own)
+
+
+def carve(examples: Examples, share: float, settings: DataSettings) -> tuple[Examples, Examples]:
+    """The rest, and `share` of the groups. Groups are drawn by their rarest class, of which the rest keeps one."""
+    title, groups = groups_of(examples, settings)
+    groups = np.unique(groups, return_inverse=True)[1]
+    _, classes, counts = np.unique(examples.labels, return_inverse=True, return_counts=True)
+    by_rarity, rarest = np.argsort(counts, kind="stable"), np.full(groups.max() + 1, len(counts))
+    np.minimum.at(rarest, groups, np.argsort(by_rarity)[classes])
+    strata = by_rarity[rarest]
+    generator, chosen = np.random.default_rng(settings.split_seed), np.zeros(len(strata), bool)
+    order = np.argsort(strata, kind="stable")
+    for members in np.split(order, np.unique(strata[order], return_index=True)[1][1:]):
+        chosen[generator.permutation(members)[: min(max(1, round(share * len(members))), len(members) - 1)]] = True
+    carved = chosen[groups]
+    if not carved.any() or len(np.unique(classes[~carved])) < len(counts):
+        remedy = "" if title in ("input", "recording") else " data.group=id would ignore these groups."
+        raise DataError(
+            f"{examples.origin} has too few {title}s: each class needs 3, to train, validate and test.{remedy}"
+        )
+    return examples[~carved], examples[carved]

@@ -1,0 +1,45 @@
+"""The fixed first layer of the networks for signals. It is differentiable, so attacks reach the waveform."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+
+def _triangles(frequencies: Tensor, edges: Tensor) -> Tensor:
+    """Bands × frequencies. Each band peaks at one edge, ends at its neighbours, and has weights that sum to 1."""
+    rising = (frequencies - edges[:-2, None]) / (edges[1:-1] - edges[:-2])[:, None]
+    falling = (edges[2:, None] - frequencies) / (edges[2:] - edges[1:-1])[:, None]
+    weights = torch.minimum(rising, falling).clamp_min(0)
+    return weights / weights.sum(1, keepdim=True).clamp_min(1e-12)
+
+
+class Spectrogram(nn.Module):
+    """N×C×T signals to N×C×bands×frames of log power. A constant offset has no effect.
+
+    With a `depth` in dB, the power is relative to the signal's loudest band and frame, and what lies further below
+    is silence: then neither gain, nor padding, nor a quiet background can be seen.
+    """
+
+    window: Tensor
+    bands: Tensor
+
+    def __init__(self, sample_rate: float, frame_seconds: float, hop: int, edges: Tensor, depth: float | None) -> None:
+        super().__init__()
+        self.hop, self.depth, size = hop, depth, round(frame_seconds * sample_rate)
+        self.register_buffer("window", torch.hann_window(size) * (2 / size))
+        self.register_buffer("bands", _triangles(torch.fft.rfftfreq(size, 1 / sample_rate), edges).T.contiguous())
+
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, enabled=False):
+            frames = x.unfold(2, len(self.window), self.hop)
+            spectrum = torch.fft.rfft((frames - frames.mean(3, keepdim=True)) * self.window)
+            power = ((spectrum.real.square() + spectrum.imag.square()) @ self.bands).transpose(2, 3)
+            if self.depth is None:
+                return (power + 1e-3).log() / 4
+            relative = power / (power.amax((1, 2, 3), keepdim=True) + 1e-20)
+            return (relative * 10 ** (self.depth / 10)).log1p() / 4
+
+
+def mel_edges(low: float, high: float, bands: int) -> Tensor:
+    return 700 * torch.linspace(math.log1p(low / 700), math.log1p(high / 700), bands + 2).expm1()

@@ -1,0 +1,64 @@
+"""Tables on whole sets: which of them a detector trusts, and whether its mistrust tracks accuracy."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.stats import spearmanr
+
+from misgiving.report.canvas import BLUE, Plot, panels
+from misgiving.report.study import Study, Variant
+from misgiving.report.tables import PERCENT, Table
+
+_FEWEST_MODELS = 5
+_PLOTTED = ("msp", "trust_lapse", "novelty")
+
+
+def counterfactual(study: Study) -> Iterator[Table]:
+    caption = (
+        "Each threshold is the score that 90% of the validation set stay under. A detector should trust known classes "
+        "from another source, and reject novel ones. The last row is the monitor at its shipped thresholds."
+    )
+    for variant in study.variants:
+        known, novel = variant.names("clean", "corrupted"), variant.names("novel")
+        if len(known) > 1 and novel:
+            columns = [(name, "trusted") for name in known] + [(name, "mistrusted") for name in novel]
+            rows = [
+                [detector, *(variant.text(name, detector, metric, PERCENT) for name, metric in columns)]
+                for detector in (*variant.detectors, "monitor")
+            ]
+            header = ["Detector", *(f"{name}: {metric}" for name, metric in columns)]
+            yield Table(f"Trusted and mistrusted at one threshold: {variant.label}", caption, header, rows)
+
+
+def controls(study: Study) -> Iterator[Table]:
+    sets = [(variant, name) for variant in study.variants for name in variant.names("control")]
+    if sets:
+        detectors = dict.fromkeys(detector for variant, _ in sets for detector in variant.detectors)
+        rows = [[d, *(variant.text(name, d, "mistrust") for variant, name in sets)] for d in detectors]
+        caption = "AUROC against the test set itself. Far from 0.5, a detector would win on sample rate or padding."
+        yield Table("Controls", caption, ["Detector", *(f"{name}, {variant.label}" for variant, name in sets)], rows)
+
+
+def _points(variants: list[Variant], name: str, detector: str) -> np.ndarray:
+    """Accuracy and mistrust on the set, for each seed of each model."""
+    pairs = [(v.values(name, "model", "accuracy"), v.values(name, detector, "mistrust")) for v in variants]
+    return np.array([point for pair in pairs if pair[1] for point in zip(*pair, strict=True)]).reshape(-1, 2)
+
+
+def generalisation(study: Study) -> Iterator[Table | Plot]:
+    caption = "Mistrust is the AUROC of the set against the model's own test set. It needs no labels."
+    for name, variants in study.having("corrupted").items():
+        points = {d: _points(variants, name, d) for v in variants for d in v.detectors}
+        points = {d: p for d, p in points.items() if len(p) >= _FEWEST_MODELS and np.ptp(p, axis=0).all()}
+        if len(variants) < 3 or not points:
+            continue
+        tests = {detector: spearmanr(found) for detector, found in points.items()}
+        rows = [[d, str(len(points[d])), f"{test.statistic:.2f}", f"{test.pvalue:.2g}"] for d, test in tests.items()]
+        header = ["Detector", "Models", "Rank correlation with accuracy", "p-value"]
+        yield Table(f"Does mistrust on {name} track the accuracy there?", f"{caption} −1 is best.", header, rows)
+        if shown := [detector for detector in _PLOTTED if detector in points]:
+            figure, axes = panels(shown, 3, 4.2, 3.3)
+            for panel, detector in zip(axes, shown, strict=True):
+                panel.scatter(100 * points[detector][:, 0], points[detector][:, 1], s=18, color=BLUE)
+                panel.set(xlabel="accuracy (%)", ylabel="mistrust")
+            yield Plot(f"generalisation_{name}", f"Mistrust against accuracy on {name}", "A point a model.", figure)

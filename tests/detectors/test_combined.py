@@ -11,7 +11,7 @@ from support import metric
 
 from misgiving import taps
 from misgiving.detectors import Reference
-from misgiving.detectors.novelty import novelty
+from misgiving.detectors.novelty import Novelty
 from misgiving.detectors.risk import Risk
 from misgiving.detectors.signals import Layout
 from misgiving.monitor.stress import StressSample
@@ -31,8 +31,10 @@ def test_novelty_is_fishers_method_over_kinds():
     }
     expected = surprise["odds"] + surprise["energy"] + surprise["latent:a"]
     expected += (surprise["texture:b"] + surprise["texture:c"]) / 2
-    np.testing.assert_allclose(novelty(z), expected)
-    np.testing.assert_allclose(novelty({name: z[name] for name in ("odds", "latent:a")}), surprise["latent:a"])
+    np.testing.assert_allclose(Novelty.of("all", tapped=True)(z), expected)
+    np.testing.assert_allclose(Novelty.of("all", tapped=False)(z), surprise["latent:a"])
+    upper_tails = -np.log(norm.sf(z["texture:b"]) * norm.sf(z["texture:c"])) / 2
+    np.testing.assert_allclose(Novelty.of("texture", tapped=True)(z), upper_tails)
 
 
 def test_risk_is_a_logistic_regression_without_negative_weights_calibrated_on_clean_cases():

@@ -39,7 +39,8 @@ monitor:
   flag_rate: null  # 5%, or the least that a small validation set can vouch for
   reject_rate: null  # 1%, likewise
   drift_rate: null  # 0.1%, likewise
-  window: 10
+  window: ${pick:${data.family},{eeg:25},10}
+  novelty: ${pick:${data.family},{eeg:texture},all}  # the evidence that it rests on
   references: 5000
   coreset: null  # a share of the training set or a count; by default 2%, and at least 50 a class
   layers: null
@@ -65,5 +66,7 @@ hydra:
     dir: outputs/sweeps/${sweep_name:}
     subdir: ${hydra.job.num}_${model.name}_${data.name}
   callbacks:
+    ray:
+      _target_: misgiving.experiment.launchers.QuietRay
     comparison:
       _target_: misgiving.experiment.sweep.Comparison

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from misgiving.detectors.base import Detector, Reference
-from misgiving.detectors.novelty import novelty, surprises
-from misgiving.detectors.risk import Cases, Risk
+from misgiving.detectors.novelty import Novelty
+from misgiving.detectors.risk import Risk
 from misgiving.detectors.signals import Latent, Signals, kind_of
 from misgiving.outputs import Outputs
 
@@ -22,19 +22,22 @@ class Combined(Detector):
 
     name = "risk"
 
-    def __init__(self, ablation: bool = False) -> None:
-        self.ablation = ablation
+    def __init__(self, novelty: str = "all", ablation: bool = False) -> None:
+        self.evidence, self.ablation = novelty, ablation
         self.ablated: dict[str, Risk] = {}
 
     def _fit(self, reference: Reference) -> None:
-        self.signals, rows = Signals.fit(reference), reference.coreset
+        (self.signals, self.held_out), rows = Signals.fit(reference), reference.coreset
         self.labels, self.ids = reference.labels[rows], [reference.ids[row] for row in rows.tolist()]
         self.widths = {name: values.shape[1] for name, values in reference.train.features.items()}
+        self.novelty = Novelty.of(self.evidence, self.signals.tapped)
         self.risk = own = Risk.of_the_model(*self.signals.scales["odds"])
         if reference.val_labels is None:
             return
-        clean = self._cases(reference.val, reference.val_labels)
-        stressed = reference.stressed and self._cases(*reference.stressed)
+        clean, stressed = (self.held_out, reference.val.prediction != reference.val_labels), None
+        if reference.stressed:
+            outputs, labels = reference.stressed
+            stressed = self.signals(outputs), outputs.prediction != labels
         self.risk = own.refitted(clean, stressed)
         if self.ablation:
             for kind in dict.fromkeys(kind_of(name) for name in clean[0] if name != "odds"):
@@ -42,22 +45,21 @@ class Combined(Detector):
                 self.ablated[kind] = own.refitted((_without(kind, clean[0]), clean[1]), fewer)
             self.ablated["stress"] = own.refitted(clean, None)
 
-    def _cases(self, outputs: Outputs, labels: Tensor) -> Cases:
-        return self.signals(outputs), outputs.prediction != labels
-
     def _score(self, outputs: Outputs) -> dict[str, Tensor]:
         signals = self.signals(outputs)
-        columns = {"risk": self.risk(signals), "novelty": novelty(signals)}
-        columns |= {f"risk_without_{kind}": risk(signals) for kind, risk in self.ablated.items()}
+        columns = self.scores(signals) | {f"risk_without_{kind}": risk(signals) for kind, risk in self.ablated.items()}
         if self.ablation:
-            parts = surprises(signals)
+            parts = self.novelty.parts(signals)
             columns |= {f"novelty_without_{kind}": columns["novelty"] - part for kind, part in parts.items()}
         return columns
 
-    def leading(self, outputs: Outputs) -> dict[str, list[str]]:
+    def scores(self, signals: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {"risk": self.risk(signals), "novelty": self.novelty(signals)}
+
+    def leading(self, signals: dict[str, Tensor]) -> dict[str, list[str]]:
         """For both scores, the kind of signal that adds most to each input's."""
-        signals, leaders = self.signals(outputs), {}
-        for score, parts in (("risk", self.risk.parts(signals)), ("novelty", surprises(signals))):
+        leaders = {}
+        for score, parts in (("risk", self.risk.parts(signals)), ("novelty", self.novelty.parts(signals))):
             kinds = [kind_of(name) for name in parts]
             leaders[score] = [kinds[index] for index in torch.stack(list(parts.values())).argmax(0).tolist()]
         return leaders
@@ -75,6 +77,7 @@ class Combined(Detector):
             "features": list(self.widths.items()),
             "scales": self.signals.scales,
             "risk": asdict(self.risk),
+            "novelty": asdict(self.novelty),
             "ids": self.ids,
         }
         return facts, {"labels": self.labels, **self.signals.tensors()}
@@ -84,5 +87,5 @@ class Combined(Detector):
         detector = cls()
         detector.widths, detector.ids, detector.labels = dict(facts["features"]), facts["ids"], tensors["labels"]
         detector.signals = Signals.restore(list(detector.widths), facts["scales"], tensors)
-        detector.risk, detector.fitted = Risk(**facts["risk"]), True
+        detector.risk, detector.novelty, detector.fitted = Risk(**facts["risk"]), Novelty(**facts["novelty"]), True
         return detector

@@ -10,6 +10,7 @@ from torch import Tensor
 from misgiving import taps
 from misgiving.detectors.base import Reference
 from misgiving.detectors.gaussians import Gaussians, principal_axes
+from misgiving.detectors.products import inner_products
 from misgiving.detectors.trust_lapse import LatentSpace
 from misgiving.outputs import Outputs
 
@@ -75,7 +76,8 @@ class Layout:
     def __call__(self, features: Tensor, prediction: Tensor) -> Tensor:
         sketches, members = F.normalize(features @ self.axes, dim=1), self.members.flatten(0, 1)
         cosines = [
-            (rows @ members.T).unflatten(1, self.members.shape[:2]).amax(2) for rows in sketches.split(_ROWS_AT_ONCE)
+            inner_products(rows, members).unflatten(1, self.members.shape[:2]).amax(2)
+            for rows in sketches.split(_ROWS_AT_ONCE)
         ]
         distances = 1.01 - torch.cat(cosines).double()  # the 0.01 keeps rounding out of the ratio
         own = distances.gather(1, prediction.unsqueeze(1)).squeeze(1)
@@ -98,16 +100,23 @@ class Signals:
     scales: dict[str, list[float]]
 
     @classmethod
-    def fit(cls, reference: Reference) -> "Signals":
+    def fit(cls, reference: Reference) -> tuple["Signals", dict[str, Tensor]]:
+        """Also returns the standard scores of the held-out data."""
         signals = cls({name: _reader_for(name).fit(x, reference) for name, x in reference.train.features.items()}, {})
-        for name, values in signals._raw(reference.val).items():
+        for name, values in (raw := signals._raw(reference.val)).items():
             low, median, high = values.quantile(values.new_tensor([0.16, 0.5, 0.84])).tolist()
             signals.scales[name] = [median, max((high - low) / 2, 1e-2)]
-        return signals
+        return signals, signals._standardised(raw)
+
+    @property
+    def tapped(self) -> bool:
+        return any(isinstance(reader, Texture) for reader in self.readers.values())
 
     def __call__(self, outputs: Outputs) -> dict[str, Tensor]:
         """Standard scores, in float64."""
-        raw = self._raw(outputs)
+        return self._standardised(self._raw(outputs))
+
+    def _standardised(self, raw: dict[str, Tensor]) -> dict[str, Tensor]:
         return {name: (raw[name] - median) / spread for name, (median, spread) in self.scales.items()}
 
     def _raw(self, outputs: Outputs) -> dict[str, Tensor]:
@@ -116,12 +125,11 @@ class Signals:
         if outputs.variance is not None:  # that of the log odds: what the variance knows beyond the odds themselves
             slope = (2 * (F.logsigmoid(odds) + F.logsigmoid(-odds))).exp()
             raw["variance"] = (outputs.variance / slope.clamp_min(1e-300)).clamp(1e-12, 1e12).log()
-        tapped = any(isinstance(reader, Texture) for reader in self.readers.values())
         for name, reader in self.readers.items():
             raw[f"{reader.kind}:{name}"] = reader(outputs.features[name], outputs.prediction)
             if isinstance(reader, Texture):
                 raw[f"flatness:{name}"] = taps.flatness(outputs.features[name])
-            elif isinstance(reader, Latent) and not tapped:  # nothing else would see a response that is too strong
+            elif isinstance(reader, Latent) and not self.tapped:  # nothing else would see too strong a response
                 raw[f"magnitude:{name}"] = reader.space.magnitude(outputs.features[name])
         return raw
 

@@ -11,7 +11,7 @@ from misgiving import runs
 from misgiving.console import say
 from misgiving.data.batches import OrderedBatches, Share, slices
 from misgiving.data.splits import Splits
-from misgiving.detectors import MSP, Detector, Variance
+from misgiving.detectors import MSP, Combined, Detector, Variance
 from misgiving.errors import NotApplicableError
 from misgiving.evaluation.gallery import gallery
 from misgiving.evaluation.results import save_arrays
@@ -61,9 +61,8 @@ class Scoring(pl.Callback):
         self.probe = Probe(module.classifier, settings["layers"])
         train, val = (OrderedBatches(examples, splits.classes) for examples in (splits.train, splits.val))
         reference, _ = gather_reference(self.probe, train, val, settings["references"], settings["coreset"])
-        monitor = Monitor.from_reference(
-            reference, splits.classes, self.rates, splits.form, module.blueprint, settings["ablation"]
-        )
+        combined = Combined(settings["novelty"], settings["ablation"])
+        monitor = Monitor.from_reference(combined, reference, splits.classes, self.rates, splits.form, module.blueprint)
         if trainer.is_global_zero:
             monitor.save(self.folder / runs.BUNDLE)
         fitted, not_applicable = [], {}

@@ -32,6 +32,7 @@ _RULES = {
     "logger.mode": _one_of("offline", "online", "disabled"),
     "monitor.ablation": _FLAG,
     "monitor.coreset": _SIZE,
+    "monitor.novelty": _one_of("all", "texture"),
     "monitor.references": _POSITIVE,
     "statistical.confidence": _SHARE,
     "streams.count": _COUNT,

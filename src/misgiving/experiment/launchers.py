@@ -15,6 +15,8 @@ class QuietRay(Callback):
     """Hydra's launcher then finds Ray running. Another cluster's `address` is joined as it is."""
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        if not config.hydra.launcher._target_.endswith(".RayLauncher"):
+            return
         options: Any = OmegaConf.to_container(config.hydra.launcher.ray.init, resolve=True)
         try:
             _start(options)
@@ -25,7 +27,7 @@ class QuietRay(Callback):
 def _start(options: dict[str, Any]) -> None:
     # Even with usage statistics and the dashboard off, Ray's API server asks cloud metadata services where it runs.
     with patch.object(require("ray._private.node", "ray").Node, "start_api_server"):
-        require("ray", "ray").init(**options)
+        require("ray", "ray").init(**options | {"include_dashboard": False})
 
 
 def prepare(arguments: list[str]) -> None:

@@ -58,6 +58,7 @@ class Monitor:
         classes: Sequence[str] | None = None,
         references: int = 5000,
         coreset: float | None = None,
+        novelty: str = "all",
         **rates: Any,
     ) -> "Monitor":
         """Fit to a trained model, which is left as it is. `val_loader` holds clean data that it was not trained on.
@@ -71,7 +72,7 @@ class Monitor:
             classes = found if found is not None and len(found) == count else [str(index) for index in range(count)]
         if len(classes) != count:
             raise ConfigError(f"There are {len(classes)} class names for the model's {count} classes.")
-        return cls.from_reference(reference, [str(name) for name in classes], wanted, guard)
+        return cls.from_reference(Combined(novelty), reference, [str(name) for name in classes], wanted, guard)
 
     @classmethod
     def from_outputs(
@@ -83,16 +84,16 @@ class Monitor:
     @classmethod
     def from_reference(
         cls,
+        detector: Combined,
         reference: Reference,
         classes: list[str],
         rates: Rates,
         guard: Form | RangeGuard | None,
         blueprint: Blueprint | None = None,
-        ablation: bool = False,
     ) -> "Monitor":
         """With a `blueprint`, the bundle holds the network too."""
-        detector, probe, val = Combined(ablation).fit(reference), reference.probe, reference.val
-        calibrated = _calibrated(**_scores(detector, val), rates=rates)
+        detector, probe, val = detector.fit(reference), reference.probe, reference.val
+        calibrated = _calibrated(**_scores(detector, detector.held_out), rates=rates)
         weights = None if probe is None else fingerprint(probe.model.state_dict())
         return cls(detector, classes, rates, *calibrated, probe, guard, blueprint, weights, val.variance is not None)
 
@@ -125,9 +126,9 @@ class Monitor:
         if not (finite := outputs.finite()).all():
             broken = dict.fromkeys((~finite).nonzero()[:, 0].tolist(), "its logits or features hold NaN or infinity")
             return self.assess(outputs[finite]).with_rejected(broken)
-        scores = _scores(self.detector, outputs)
+        scores = _scores(self.detector, signals := self.detector.signals(outputs))
         verdict = self.thresholds.verdicts(**scores)
-        reason = reasons(self.detector, outputs, scores, verdict, self.thresholds, self.classes)
+        reason = reasons(self.detector, outputs, signals, scores, verdict, self.thresholds, self.classes)
         variance = None if outputs.variance is None else outputs.variance.numpy()
         prediction = self._names[outputs.prediction.numpy()]
         return Assessment(prediction, scores["risk"], scores["novelty"], verdict, reason, variance)
@@ -184,9 +185,8 @@ class Monitor:
         return outputs
 
 
-def _scores(detector: Combined, outputs: Outputs) -> dict[str, np.ndarray]:
-    columns = detector.columns(outputs)
-    return {name: columns[name].numpy() for name in ("risk", "novelty")}
+def _scores(detector: Combined, signals: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
+    return {name: values.numpy() for name, values in detector.scores(signals).items()}
 
 
 def _calibrated(risk: np.ndarray, novelty: np.ndarray, rates: Rates) -> tuple[Thresholds, DriftTest]:

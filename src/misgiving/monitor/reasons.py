@@ -15,7 +15,7 @@ _CAUSES = {
     "variance": "high variance",
     "latent": "its distance from every class",
     "magnitude": "unusually strong features",
-    "texture": "unusual texture or colour",
+    "texture": "unusual texture, colour or spectrum",
     "flatness": "unusual contrast",
     "layout": "its likeness to another class",
 }
@@ -24,6 +24,7 @@ _CAUSES = {
 def reasons(
     detector: Combined,
     outputs: Outputs,
+    signals: dict[str, torch.Tensor],
     scores: dict[str, np.ndarray],
     verdict: np.ndarray,
     limits: Thresholds,
@@ -33,8 +34,7 @@ def reasons(
     texts, rows = np.full(len(verdict), "", object), (verdict != "accept").nonzero()[0]
     if not len(rows):
         return texts
-    stopped = outputs[torch.from_numpy(rows)]
-    leading, nearest = detector.leading(stopped), detector.nearest(stopped, _NEIGHBOURS_NAMED)
+    leading, nearest = detector.leading(signals), detector.nearest(outputs[torch.from_numpy(rows)], _NEIGHBOURS_NAMED)
     for place, row in enumerate(rows):
         score = "novelty" if verdict[row] == "reject" else "risk"
         value, limit = scores[score][row], getattr(limits, score)
@@ -42,6 +42,6 @@ def reasons(
         examples = ", ".join(f"{name} (class {classes[label]})" for name, label in nearest[place])
         texts[row] = (
             f"{_HEADINGS[score]}: {score} {value:.3g} is {times} its threshold {limit:.3g}, mostly from "
-            f"{_CAUSES[leading[score][place]]}; nearest training examples: {examples}"
+            f"{_CAUSES[leading[score][row]]}; nearest training examples: {examples}"
         )
     return texts

@@ -9,7 +9,7 @@ from misgiving.nn.spectrogram import Spectrogram, mel_edges
 
 _BELOW_RESAMPLING = 0.45  # of the sample rate: higher up, a resampler's filter would give a recording away
 _MEL_BANDS, _AUDIO_DEPTH = 32, 35.0
-_HIGHEST_EEG = 40  # Hz: below the mains in any country
+_HIGHEST_EEG = 100  # Hz
 _MOST_FRAMES = 128
 
 
@@ -33,7 +33,7 @@ def audio(layout: Layout) -> nn.Module:
 
 def eeg(layout: Layout) -> nn.Module:
     """Each channel's power in bands of 2 Hz, eight times a second, and three convolutions along time."""
-    edges = torch.arange(0.0, min(_HIGHEST_EEG, _BELOW_RESAMPLING * (layout.sample_rate or 0)) + 1, 2)
+    edges = torch.arange(0.0, min(_HIGHEST_EEG, _BELOW_RESAMPLING * (layout.sample_rate or 0)), 2)
     layers = {"spectrogram": _front(layout, 0.5, 0.125, edges, None), "bands": nn.Flatten(1, 2)}
     channels = layout.shape[0] * (len(edges) - 2)
     for index, stride in enumerate((1, 2, 2), start=1):

@@ -8,11 +8,7 @@ hydra:
     ray:
       init:
         address: local
-        include_dashboard: false
       remote:
         num_cpus: 1
         num_gpus: 0  # a job sees only the GPUs that it asks for
         max_calls: 1  # a fresh process for each job
-  callbacks:
-    ray:
-      _target_: misgiving.experiment.launchers.QuietRay

@@ -24,6 +24,6 @@ penalty_by_fan_in: false
 shift: ${pick:${data.family},{cifar10:3},0}
 flip: ${data.mirror}
 erase: ${pick:${data.family},{cifar10:0.35},0.0}
-warp: ${pick:${data.family},{audio:0.15,eeg:0.1},0.0}
+warp: ${pick:${data.family},{audio:0.07,eeg:0.1},0.0}
 equalise: ${pick:${data.family},{audio:10.0},0.0}
 thresholds_from: val

@@ -11,5 +11,5 @@ hydra:
       model: plain
       recipe.epochs: 10
       data.validation_share: 0.15,0.8,0.95
-      recipe.warp: 0.0,0.15
+      recipe.warp: 0.0,0.07
       recipe.equalise: 0.0,10.0

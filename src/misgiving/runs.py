@@ -19,7 +19,8 @@ FORMAT = 1
 FACTS, CONFIG, FAILURE = "run.json", "config.yaml", "failed.txt"
 SCORES, CALIBRATION, METRICS = "scores.parquet", "calibration.parquet", "metrics.csv"
 GALLERY, STREAMS, BUNDLE, REPORT, FIGURES = "gallery.npz", "streams.npz", "bundle", "report.html", "figures"
-_RESULTS = (REPORT, FIGURES, CONFIG, SCORES, CALIBRATION, METRICS, GALLERY, STREAMS, BUNDLE, FACTS)
+_MEASURED = (CONFIG, SCORES, CALIBRATION, METRICS, GALLERY, STREAMS, BUNDLE, FACTS)
+_RESULTS = (REPORT, FIGURES, *_MEASURED)
 _EARLIER = "earlier"
 
 
@@ -51,8 +52,8 @@ class Run:
         return self._read(name, lambda path: dict(np.load(path)))
 
     def is_finished(self, key: str) -> bool:
-        """Whether the folder holds the whole result of the job with this key."""
-        return (self.folder / FACTS).exists() and (self.folder / REPORT).exists() and self.facts["key"] == key
+        """Whether the folder holds all that the job with this key measured. Its report may still be missing."""
+        return all((self.folder / name).exists() for name in _MEASURED) and self.facts["key"] == key
 
     def set_aside(self) -> Path | None:
         """Move any results into a new subfolder, so that a new job does not overwrite them."""

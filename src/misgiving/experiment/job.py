@@ -55,11 +55,13 @@ def run_job(config: Config, own_folder: Path, overrides: list[str], sweep: str |
     with owning(folder):
         if processes.from_first(lambda: Run(folder).is_finished(facts["key"])):
             say(f"{folder} already holds this job's results.")
+            _report(folder)
         else:
             with tracked(folder, config, sweep) as tracker:
                 facts["wandb_id"] = tracker.id
                 facts["history"] = source.facts["history"] if source else train(config, module, splits, tracker.log)
                 _evaluate(module, splits, plan, folder, facts)
+                _report(folder)
                 tracker.log_results(Run(folder))
     if processes.is_first():
         print_summary(Study([Run(folder)]))
@@ -76,5 +78,9 @@ def _evaluate(module: Method, splits: Splits, plan: Plan, folder: Path, facts: d
     if processes.is_first():
         say("Computing metrics")
         write_results(folder, facts)
+
+
+def _report(folder: Path) -> None:
+    if processes.is_first() and not (folder / REPORT).exists():
         say("Writing the report")
         write_report(Study([Run(folder)]), folder)

@@ -13,7 +13,7 @@ from torch import nn
 
 import misgiving
 from misgiving.cli.train import CONF
-from misgiving.experiment.training import recipe_of
+from misgiving.experiment.settings import Config, recipe_of
 from misgiving.models import Method
 from misgiving.networks import Blueprint
 from misgiving.nn import ELU, predictive_variance_of
@@ -23,17 +23,16 @@ VDP, BASELINES = ["exvdp", "unvdp", "envdp"], ["mcdropout", "bbb", "ensemble"]
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def config_of(*overrides: str) -> Config:
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        return OmegaConf.to_container(compose("config", list(overrides)), resolve=True)
+
+
 def build(model: str, net: str, recipe: str = "default", shape: tuple[int, ...] | None = None) -> Method:
     """As train.py builds it. "stock" is the plain network with torch's own ELU and memory format."""
-    with initialize_config_dir(str(CONF), version_base="1.3"):
-        overrides = [
-            f"model={model.replace('stock', 'plain')}",
-            f"net={net}",
-            f"recipe={recipe}",
-            "recipe.bfloat16=false",
-        ]
-        overrides.append(f"data={'mnist' if net == 'paper_mnist' else 'cifar10'}")
-        config = OmegaConf.to_container(compose("config", overrides), resolve=True)
+    choices = {"model": model.replace("stock", "plain"), "net": net, "recipe": recipe, "recipe.bfloat16": "false"}
+    choices["data"] = "mnist" if net == "paper_mnist" else "cifar10"
+    config = config_of(*(f"{key}={value}" for key, value in choices.items()), "recipe.optimizer=adamw")
     network = Blueprint(model, config["net"].pop("name"), shape or SHAPES[net], 10, **config["net"])
     module = get_class(config["model"]["_target_"])(network, recipe_of(config), 50_000).to(DEVICE)
     if model == "stock":

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 _LEAST_TURN_SECONDS = 0.03
 
@@ -37,6 +38,21 @@ def in_new_process(*arguments: object) -> str:
     if done.returncode:
         sys.exit(done.stderr)
     return done.stdout.rstrip().rpartition("\n")[2]
+
+
+def measured(code: str, *arguments: object) -> tuple[float, float]:
+    """Seconds and peak megabytes of `code` in a new process."""
+    report = (
+        f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import atexit, timing;"
+        "atexit.register(lambda: print(timing.own_peak_megabytes()))"
+    )
+    start = time.perf_counter()
+    peak = float(in_new_process("-c", f"{report}\n{code}", *arguments))
+    return time.perf_counter() - start, peak
+
+
+def command(*arguments: object) -> tuple[float, float]:
+    return measured("import misgiving.cli; misgiving.cli.main()", *arguments)
 
 
 def print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:

@@ -43,7 +43,7 @@ def _put_in_place(written: Path, target: Path) -> None:
 
 
 def remove_partial(folder: Path, prefix: str = PARTIAL) -> None:
-    """Delete what a killed writer left in `folder` and its subfolders. The caller holds that folder's lock."""
-    for leftover in [*folder.glob(f"{prefix}*"), *folder.glob(f"*/{prefix}*")]:
+    """Delete what a killed writer left in `folder`. The caller holds that folder's lock."""
+    for leftover in folder.glob(f"{prefix}*"):
         with suppress(OSError):
             shutil.rmtree(leftover)

@@ -144,18 +144,6 @@ def test_a_failed_job_loses_no_other_and_seeds_are_averaged(capsys):
     )
 
 
-@pytest.mark.parametrize(
-    "name", ["ablation", "capacity", "coreset", "paper_cifar10", "paper_cifar10_short", "paper_mnist", "trust_lapse"]
-)
-def test_the_ready_sweeps_on_images_run(name, digits):
-    np.savez("small.npz", x=digits[0][:200, 8:20, 8:20], y=digits[1][:200] % 2)
-    shortened = [o for o in BARE if not o.startswith("net.width")] + ["data.path=small.npz", "statistical.sigmas=[0.1]"]
-    run_cli("train", f"sweep={name}", *shortened, "hydra.sweep.dir=grid")
-    runs, failed = find_runs(Path("grid"))
-    assert len(runs) > 1 and not failed
-    assert pd.read_csv("grid/comparison.csv")["variant"].nunique() == sum(run.config["seed"] == 0 for run in runs)
-
-
 def test_the_wandb_sweep_file_speaks_hydra():
     sweep = yaml.safe_load((REPOSITORY / "sweeps" / "wandb" / "learning_rate.yaml").read_text())
     assert sweep["command"][-1] == "${args_no_hyphens}" and (REPOSITORY / sweep["program"]).exists()

@@ -14,15 +14,16 @@ from misgiving.experiment import earlier, processes
 from misgiving.experiment.locks import owning
 from misgiving.experiment.planning import Plan, make_plan
 from misgiving.experiment.settings import Config
-from misgiving.experiment.store import code_version, digest
+from misgiving.experiment.store import code_version, digest, plugged_in_code
 from misgiving.experiment.tracking import tracked
 from misgiving.experiment.training import build_module, load_splits, make_trainer, train
+from misgiving.files import remove_partial
 from misgiving.models import Method
 from misgiving.probe import Probe
 from misgiving.report.console import print_summary
 from misgiving.report.html import write_report
 from misgiving.report.study import Study
-from misgiving.runs import BUNDLE, REPORT, Run
+from misgiving.runs import BUNDLE, FIGURES, REPORT, Run
 from misgiving.tensors import fingerprint
 
 _PACKAGES = ("misgiving", "torch", "torchvision", "pytorch-lightning", "hydra-core", "numpy", "scipy", "wandb")
@@ -42,8 +43,11 @@ def run_job(config: Config, own_folder: Path, overrides: list[str], sweep: str |
     Probe(module.classifier, config["monitor"]["layers"])  # a wrong layer name must not cost a training run
     plan = make_plan(config, splits, overrides)
     data = [examples.fingerprint for examples in (splits.train, *(source.examples for source in plan.sets))]
+    parts = [config["model"], *config.get("shift", {}).values(), *config.get("detector", {}).values()]
     facts: dict[str, Any] = {
-        "key": digest([config, data, fingerprint(module.classifier.state_dict()), code_version()]),
+        "key": digest(
+            [config, data, fingerprint(module.classifier.state_dict()), code_version(), plugged_in_code(*parts)]
+        ),
         "config": config,
         "overrides": list(dict.fromkeys([*earlier.training_overrides(source), *overrides])),
         "versions": {name: version(name) for name in _PACKAGES},
@@ -83,4 +87,5 @@ def _evaluate(module: Method, splits: Splits, plan: Plan, folder: Path, facts: d
 def _report(folder: Path) -> None:
     if processes.is_first() and not (folder / REPORT).exists():
         say("Writing the report")
+        remove_partial(folder / FIGURES)
         write_report(Study([Run(folder)]), folder)

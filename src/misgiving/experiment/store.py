@@ -1,6 +1,7 @@
 """Trained weights, keyed by everything that decides them, so that jobs share them and resume."""
 
 import hashlib
+import inspect
 import io
 import json
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 import torch
+from hydra.utils import get_class
 from pytorch_lightning.callbacks import Callback, Checkpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 from safetensors.torch import load
@@ -43,6 +45,12 @@ def code_version(*places: str) -> str:
         file for file in sorted(package.rglob("*.py")) if file.relative_to(package).as_posix().startswith(places or "")
     ]
     return digest([file.read_text("utf-8") for file in files])
+
+
+def plugged_in_code(*groups: dict[str, Any]) -> list[str]:
+    """Digests of the files outside this package that these settings name as a `_target_`."""
+    targets = [group["_target_"] for group in groups if not group["_target_"].startswith("misgiving.")]
+    return [digest(Path(inspect.getfile(get_class(target))).read_text("utf-8")) for target in targets]
 
 
 class _WholeCheckpoints(TorchCheckpointIO):

@@ -40,6 +40,8 @@ def _run(config: DictConfig, folder: Path, overrides: list[str], sweep: str | No
 
     try:
         config.data.family = config.data.family  # looked up once, since that may read files
+        if config.recipe.name == "paper" and config.data.family in ("audio", "eeg"):
+            raise ConfigError("recipe=paper is for images: no recipe for signals was published.")
         settings: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
         _absolute(settings)
         if settings["evaluate"]:

@@ -22,7 +22,7 @@ from misgiving.data.splits import Splits, make_splits
 from misgiving.errors import ConfigError
 from misgiving.experiment import processes
 from misgiving.experiment.settings import Config, data_settings_of, library_of, recipe_of
-from misgiving.experiment.store import Entry, History, Log
+from misgiving.experiment.store import Entry, History, Log, plugged_in_code
 from misgiving.models import VDP, Method, Plain, Recipe
 from misgiving.networks import Blueprint
 from misgiving.tensors import fingerprint
@@ -93,7 +93,7 @@ def _fit(config: Config, module: Method, splits: Splits, log: Log, warm: bool, b
     settings = {**asdict(module.recipe), **config["trainer"]}
     identity = {
         "blueprint": asdict(module.blueprint),
-        "class": type(module).__qualname__,
+        "class": [type(module).__qualname__, *plugged_in_code(config["model"])],
         "settings": {key: value for key, value in settings.items() if key not in _WITHOUT_EFFECT_ON_WEIGHTS},
         "seed": config["seed"],
         "data": [splits.train.fingerprint, splits.val.fingerprint, splits.classes],

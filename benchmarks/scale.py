@@ -1,0 +1,122 @@
+"""The usual size against ten times that: `python benchmarks/scale.py [CASE...]`. Needs 10 GB of temporary space."""
+
+import io
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import edfio
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+from timing import command, measured, print_table
+
+from misgiving.data.examples import collect
+from misgiving.data.readers import digits
+from misgiving.forms import Pictures
+
+RANDOM = np.random.default_rng(0)
+_STREAM = """
+import sys, numpy as np, misgiving
+from misgiving import Monitor, Outputs
+random, weights = np.random.default_rng(0), np.random.default_rng(1).normal(size=(16, 4))
+def batch(count, offset=0):
+    features = random.normal(size=(count, 16)) + offset
+    return Outputs.of(features, features @ weights), (features @ weights).argmax(1)
+stream = Monitor.from_outputs(*batch(2000), *batch(2000)).stream()
+for step in range(int(sys.argv[1]) // 10_000):
+    stream.update(batch(10_000, offset=3 * (step % 10 == 9))[0])
+"""
+
+
+@cache
+def encoded_digits() -> list[tuple[bytes, str]]:
+    examples, files = collect(digits.read()["all"], Pictures((1, 28, 28))), []
+    for pixels in examples.read()[:, 0].numpy():
+        Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
+        files.append(file.getvalue())
+    return list(zip(files, examples.labels.tolist(), strict=True))
+
+
+def class_folders(root: Path, count: int) -> Path:
+    """The 5,000 digits over and over, as hard links."""
+    for index in range(count):
+        content, label = encoded_digits()[index % 5000]
+        (root / label).mkdir(parents=True, exist_ok=True)
+        if index < 5000:
+            (root / label / f"{index}.png").write_bytes(content)
+        else:
+            (root / label / f"{index}.png").hardlink_to(root / label / f"{index % 5000}.png")
+    return root
+
+
+def train(home: Path, path: Path, *settings: str) -> tuple[float, float]:
+    """One epoch of a narrow network, then the monitor, all detectors on the test split, and the report."""
+    short = ["model=plain", "net=compact", "net.width=0.125", "recipe.epochs=1", "shift=none", "logger=none"]
+    places = [f"data.path={path}", f"store={home / 'store'}", f"hydra.run.dir={home / 'run'}"]
+    return command("train", "data=custom", *short, *places, *settings)
+
+
+def folders(home: Path, factor: int) -> tuple[str, float, float]:
+    count = 60_000 * factor
+    class_folders(home / "images" / "test", 1000 * factor)
+    return f"`train` on {count:,} PNG files", *train(home, class_folders(home / "images" / "train", count).parent)
+
+
+def parquet(home: Path, factor: int) -> tuple[str, float, float]:
+    files, labels = zip(*encoded_digits(), strict=True)
+    table = pa.table({"image": files, "label": labels})
+    (home / "tables").mkdir()
+    for split, copies in (("train", 12 * factor), ("test", 1)):
+        pq.write_table(pa.concat_tables([table] * copies), home / "tables" / f"{split}.parquet", row_group_size=5000)
+    title = f"`train` on {60_000 * factor:,} images in Parquet, {60_000 * factor * 96**2 / 1e9:.1f} GB decoded"
+    return title, *train(home, home / "tables", "data.size=96")
+
+
+def classes(home: Path, factor: int) -> tuple[str, float, float]:
+    labels = np.arange(100 * factor).repeat(60)
+    pixels = RANDOM.integers(200, size=(100 * factor, 32, 32, 3), dtype=np.uint8)[labels]
+    np.savez(home / "classes.npz", x=pixels + RANDOM.integers(56, size=pixels.shape, dtype=np.uint8), y=labels)
+    return f"`train` on {100 * factor:,} classes of 60 images", *train(home, home / "classes.npz", "net.width=1.0")
+
+
+def scoring(home: Path, factor: int) -> tuple[str, float, float]:
+    command("train", "shift=none", "detector=none", f"store={home / 'store'}", f"hydra.run.dir={home / 'run'}")
+    files = class_folders(home / "files", 10_000 * factor)
+    return f"`score` on {10_000 * factor:,} PNG files", *command("score", home / "run", files, "-o", home / "out.csv")
+
+
+def stream(home: Path, factor: int) -> tuple[str, float, float]:
+    return f"`stream.update` on {10**6 * factor:,} embeddings", *measured(_STREAM, 10**6 * factor)
+
+
+def eeg(home: Path, factor: int) -> tuple[str, float, float]:
+    def waves(*shape: int) -> np.ndarray:
+        return RANDOM.normal(size=shape).astype(np.float32) * 30
+
+    labels = np.arange(600) % 2
+    np.savez(home / "eeg.npz", x=waves(600, 1, 1000) * (1 + labels[:, None, None]), y=labels, sample_rate=173.61)
+    places = [f"data.path={home / 'eeg.npz'}", f"store={home / 'store'}", f"hydra.run.dir={home / 'run'}"]
+    command("train", "data=eeg", "recipe.epochs=3", "shift=none", "detector=none", *places)
+    signal = edfio.EdfSignal(waves(256 * 8640 * factor), 256, label="Fp1", physical_dimension="uV")
+    edfio.Edf([signal]).write(home / "day.edf")
+    seconds, peak = command("monitor", home / "run", home / "day.edf", "-o", home / "out.csv")
+    return f"`monitor` on {2.4 * factor:g} hours of EEG, {8640 * factor / seconds:,.0f}× real time", seconds, peak
+
+
+def rows(names: list[str]) -> Iterator[list[str]]:
+    for case in (folders, parquet, classes, scoring, stream, eeg):
+        if case.__name__ in names or not names:
+            results = []
+            for factor in (1, 10):
+                with tempfile.TemporaryDirectory() as home:
+                    results.append(case(Path(home), factor))
+            (_, short, small), (title, long, large) = results
+            yield [title, f"{long:.0f} s", f"{long / short:.1f}×", f"{large:,.0f} MB", f"{large / small:.2f}×"]
+
+
+if __name__ == "__main__":
+    print_table(["Job", "Time", "Against a tenth of it", "Peak memory", "Against a tenth of it"], rows(sys.argv[1:]))

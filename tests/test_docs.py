@@ -1,0 +1,119 @@
+"""Runs every command and every piece of Python in the manual, on small stand-ins for the data and short schedules."""
+
+import io
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from support import QUICK, REPOSITORY, composed, run_cli, tone, write_class_folders, write_edf
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from misgiving.runs import find_runs
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+SHORT = [setting for setting in QUICK if not setting.startswith(("recipe.", "net."))]
+SHORT += ["recipe.epochs=1", "statistical.sigmas=[0.1]", "streams.count=2"]
+# Installing is the business of .ci/run and test_packaging, and starting processes of test_scaling_out.
+NOT_RUN = ("make ", "pip install ", "source ", "python benchmarks/")
+ONLY_COMPOSED = re.compile(r"launcher=|trainer\.(devices|num_nodes)=")
+CIFAR = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
+
+
+def blocks(page):
+    return BLOCK.findall(page.read_text("utf-8"))
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory, digits):
+    """All that the manual's examples name."""
+    home, random = tmp_path_factory.mktemp("manual"), np.random.default_rng(0)
+    x, y = digits[0][:120, 8:20, 8:20], np.arange(120) % 10
+    for name in ("mnist", "mnist_c", "fashion_mnist", "svhn", "cifar10", "cifar10_c"):
+        write_class_folders(home / "data_root" / name, x, np.array(CIFAR)[y] if "cifar" in name else y)
+    for name in ("my/images", "my/other_site", "my/unknown", "photos", "frames"):
+        write_class_folders(home / name, x, y % 2)
+    for index in range(160):
+        word = ("zero", "one", "bed")[index % 3]
+        names = [f"data_root/speech_commands/{word}/s{index // 2}_nohash_0", f"my/sounds/{word}/{index}"]
+        for name in [*names, *([f"data_root/fsdd/{index % 2}_ann_{index}", f"clips/{index}"] * (index < 9))]:
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            soundfile.write(home / f"{name}.wav", tone(300 * (1 + index % 3), 0.2, 8000, 0.5), 8000)
+    soundfile.write(home / "meeting.flac", random.uniform(-1, 1, 50_000), 16_000)
+    for name in ("night.edf", *(f"my/eeg/{index}.edf" for index in range(8))):
+        write_edf(home / name, {channel: random.normal(size=6000) * 30 for channel in ("C3", "C4", "F3", "F4")}, 100)
+    rows = (f"{index}.edf,{times},{label}" for index in range(8) for times, label in (("0,20", "fit"), (",", "rest")))
+    (home / "my/eeg/intervals.csv").write_text("\n".join(["file,start,end,label", *rows]))
+    for name in ("bonn.npz", "delhi.npz"):
+        np.savez(home / name, x=random.normal(size=(120, 1, 200)) * 30, y=y % 2, sample_rate=100)
+    (home / "arrivals.txt").write_text("photos/0/0.png\nphotos/1/1.png\n")
+    return home
+
+
+def names_in_python():
+    x, y = torch.rand(400, 1, 8, 8), torch.arange(400) % 2
+    model = nn.Sequential(nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(144, 2))
+    train, val = (DataLoader(TensorDataset(x[rows], y[rows]), 50) for rows in (slice(200), slice(200, None)))
+    names = {"model": model, "train_loader": train, "val_loader": val, "batch": x[:5], "images": x[:5]}
+    names |= {"site_images": torch.rand(200, 1, 28, 28), "clips": torch.randn(3, 44_100)}
+    for prefix in ("train_", "val_", ""):
+        names |= {f"{prefix}embeddings": torch.randn(200, 8), f"{prefix}logits": torch.randn(200, 2)}
+    return names | {"train_labels": y[:200], "val_labels": y[:200]}
+
+
+def run_line(line, monkeypatch):
+    words = shlex.split(line.replace("python train.py", "misgiving train"), comments=True)
+    if words[:2] == ["tail", "-f"]:
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path(words[2]).read_bytes())))
+    arguments = words[words.index("misgiving") + 1 :]
+    if ONLY_COMPOSED.search(line):
+        assert composed(*(word.split(",")[0] for word in arguments[1:] if word != "-m"))
+    elif arguments[0] == "train":
+        # One seed and one shift, where the line would have many.
+        arguments = [re.sub(r"^(seed=0),.*", r"\1", word) for word in arguments]
+        fewer = [] if "sweep=" not in line else ["seed=0"] + ["shift=none"] * bool(re.search("paper|abla|lapse", line))
+        run_cli("train", *SHORT, *arguments[1:], *fewer)
+    else:
+        run_cli(*arguments)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_the_examples_run(page, files, trained_run, tmp_path, monkeypatch):
+    shutil.copytree(files, tmp_path, dirs_exist_ok=True, copy_function=lambda old, new: Path(new).hardlink_to(old))
+    shutil.copytree(trained_run, "RUN")
+    monkeypatch.syspath_prepend(tmp_path)
+    names = names_in_python()
+    for language, code in blocks(page):
+        if file := re.match(r"# (\w+\.py)\n", code):
+            Path(file[1]).write_text(code)
+        elif language == "python":
+            exec(compile(code, page.name, "exec"), names)
+        else:
+            for line in code.replace("\\\n", "").splitlines():
+                if not line.startswith(NOT_RUN):
+                    run_line(line, monkeypatch)
+    assert not find_runs(tmp_path)[1]
+    for sweep in Path("outputs/sweeps").glob("*"):
+        assert (sweep / "report.html").exists()
+
+
+def test_every_ready_sweep_is_in_an_example():
+    shown = {name for page in PAGES for _, code in blocks(page) for name in re.findall(r"sweep=(\w+)", code)}
+    assert shown == {path.stem for path in (REPOSITORY / "sweeps").glob("*.yaml")}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings], anchor

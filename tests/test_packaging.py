@@ -1,0 +1,41 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import BARE, REPOSITORY, png
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout_it_works_in_an_empty_folder(source, tmp_path):
+    project, site, empty = tmp_path / "project", tmp_path / "site", tmp_path / "empty"
+    shutil.copytree(REPOSITORY / "src", project / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(REPOSITORY / name, project)
+    pip, alone = [sys.executable, "-m", "pip"], ["--no-deps", "--no-build-isolation", "--no-index"]
+    if source == "wheel":
+        run(*pip, "wheel", *alone, project)
+        (package,) = Path().glob("misgiving-*.whl")
+    else:
+        for step in (["init"], ["add", "."], ["commit", "-m", "Copy"]):
+            run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", *step, cwd=project)
+        package = f"git+{project.as_uri()}"
+    run(*pip, "install", *alone, "--target", site, package)
+    shutil.rmtree(project)
+    empty.mkdir()
+    there = {"cwd": empty, "env": os.environ | {"PYTHONPATH": str(site)}}
+    assert run(sys.executable, "-c", "import misgiving; print(misgiving.__file__)", **there).startswith(str(site))
+    run(site / "bin" / "misgiving", "train", *BARE, "hydra.run.dir=run", **there)
+    (empty / "blank.png").write_bytes(png(np.full((28, 28), 255, np.uint8)))
+    run(site / "bin" / "misgiving", "score", "run/bundle", "blank.png", "-o", "out.csv", **there)
+    assert pd.read_csv(empty / "out.csv")["verdict"].tolist() == ["reject"]

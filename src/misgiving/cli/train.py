@@ -25,12 +25,13 @@ def _quoted(argument: str, sweep: bool) -> str:
     )
 
 
+def _is_override(argument: str) -> bool:
+    return argument.startswith("~") or ("=" in argument and not argument.startswith("-"))
+
+
 def train(arguments: list[str]) -> None:
     sweep = bool({"-m", "--multirun"} & set(arguments))
     launchers.prepare(arguments)
     # Hydra reads sys.argv, and wants its overrides in one row.
-    sys.argv = [
-        sys.argv[0],
-        *sorted((_quoted(a, sweep) for a in arguments), key=lambda a: a not in ("-m", "--multirun")),
-    ]
+    sys.argv = [sys.argv[0], *sorted((_quoted(argument, sweep) for argument in arguments), key=_is_override)]
     hydra.main(str(CONF), "config", version_base="1.3")(task)()

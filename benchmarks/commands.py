@@ -12,7 +12,7 @@ from timing import command, measured, print_table
 
 import misgiving
 from misgiving.experiment import training
-from misgiving.experiment.store import EpochCheckpoint
+from misgiving.experiment.checkpoints import EpochCheckpoint
 
 
 class EpochAgainstBareSteps(pl.Callback):

@@ -54,11 +54,11 @@ def channels_first(images: Tensor) -> Tensor:
     raise DataError(f"Cannot tell images from the shape {tuple(images.shape)}: use N×H×W, N×H×W×C or N×C×H×W.")
 
 
-def find_unusable(images: Tensor, pixels: bool = True) -> dict[int, str]:
+def find_unusable(inputs: Tensor, pixels: bool = True) -> dict[int, str]:
     """The rows that hold NaN or infinity or, if they are to be `pixels`, floats outside [0, 1]; with the reason."""
-    if not images.is_floating_point() or not images.numel():
+    if not inputs.is_floating_point() or not inputs.numel():
         return {}
-    rows = images.reshape(len(images), -1)
+    rows = inputs.reshape(len(inputs), -1)
     low, high = rows.amin(1), rows.amax(1)
     broken = ~(low.isfinite() & high.isfinite())
     problems = dict.fromkeys(broken.nonzero().flatten().tolist(), "the input holds NaN or infinity")

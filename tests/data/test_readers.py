@@ -205,3 +205,11 @@ def test_an_idx_header_and_an_image_size_past_the_limits(tmp_path):
     Path("huge.pgm").write_bytes(b"P5 12000 12000 255 ")
     with pytest.raises(DataError, match="over the limit of 120,000,000 pixels"):
         whole("huge.pgm")
+
+
+def test_doubtful_splits_are_named():
+    patients = {"patient_train": np.arange(40) // 4, "patient_test": np.array([9, 11, 11])}
+    np.savez("a.npz", x_train=IMAGES, y_train=LABELS, x_test=IMAGES[:3], y_test=LABELS[:3], **patients)
+    settings = DataSettings(known=["0", "1", "2", "3", "ctt"])
+    typo, lacking, shared = make_splits(readers.read(Path("a.npz")), settings).doubts(settings)
+    assert typo.endswith(": ctt.") and lacking.endswith("of them: 3.") and shared.endswith("patients with training: 9.")

@@ -11,9 +11,9 @@ from support import metric
 
 from misgiving import taps
 from misgiving.detectors import Reference
+from misgiving.detectors.cues import Layout
 from misgiving.detectors.novelty import Novelty
 from misgiving.detectors.risk import Risk
-from misgiving.detectors.signals import Layout
 from misgiving.monitor.stress import StressSample
 from misgiving.outputs import Outputs
 

@@ -27,3 +27,10 @@ def test_it_steps_as_torchs_muon_on_flattened_filters_and_as_adamw_elsewhere():
             optimizer.step()
     assert (filters.flatten(1) - flat).norm() < 0.03 * (filters - start).norm()
     torch.testing.assert_close(bias, other)
+
+
+def test_an_overflow_in_float16_skips_the_step():
+    filters, scaler = torch.ones(2, 2, 3, 3, requires_grad=True), torch.amp.GradScaler("cpu")
+    scaler.scale((filters * torch.inf).sum()).backward()
+    scaler.step(Optimizer([{"params": [filters], "muon": "float32"}], 0.01, 0.1))
+    assert (filters == 1).all()

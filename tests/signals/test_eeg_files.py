@@ -110,6 +110,7 @@ def test_windows_lie_inside_their_intervals(recordings):
 )
 def test_a_table_as_spreadsheets_save_it(recordings, text):
     Path("eeg/results.csv").write_text("id,start,prediction\n")
+    Path("eeg/ages.csv").write_text("patient,âge\n", "cp1252")
     assert with_table(text) == with_table(TABLE)
 
 
@@ -124,6 +125,7 @@ def test_a_table_as_spreadsheets_save_it(recordings, text):
         (TABLE.replace("Seizure", ""), "line 3: its label is empty"),
         (TABLE.replace("sub/b", "c"), "line 4: there is no EDF file 'c.edf'"),
         (TABLE.replace("Seizure,p1", "Seizure,p9"), "different patients"),
+        (TABLE.replace("label", "finding"), "needs a header with the columns"),
         (TABLE.replace("end", "until"), r"needs a header with the columns file, start, end"),
     ],
 )

@@ -195,7 +195,7 @@ def test_bonn_against_new_delhi(shared):
 
 def test_the_generalisation_sweep_correlates_mistrust_with_accuracy(real_root):
     options = [o for o in BARE if o != "shift=none"] + [f"data.root={real_root}", "statistical.sigmas=[0.1]"]
-    grid = ["recipe.warp=0.0", "data.validation_share=0.9", "recipe.equalise=0.0", "recipe.epochs=1,2,4,8,16"]
+    grid = ["recipe.warp=0.0", "data.train_share=0.05", "recipe.equalise=0.0", "recipe.epochs=1,2,4,8,16"]
     run_cli("train", "sweep=generalisation", *options, *grid, "hydra.sweep.dir=grid")
     assert "Does mistrust on fsdd track the accuracy there?" in Path("grid/report.html").read_text("utf-8")
     assert Path("grid/figures/generalisation_fsdd.png").exists()

@@ -15,7 +15,7 @@ from misgiving.console import progress, say
 from misgiving.data import readers
 from misgiving.data.chunks import Chunk
 from misgiving.data.decoding import Decoded, decode, decode_with
-from misgiving.data.readers.folder import as_text
+from misgiving.data.names import as_text
 from misgiving.errors import ConfigError
 from misgiving.forms import Kind, Pictures, Waveforms
 from misgiving.monitor import Monitor

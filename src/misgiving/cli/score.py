@@ -58,7 +58,11 @@ def run(arguments: Namespace) -> None:
             tally.add(rows)
             if stream and state and live:
                 stream.save(state)
-        if decoder.kind != "images" and Path(arguments.input).is_file() and tally.unusable == tally.verdicts.total():
+        if (
+            decoder.kind != "images"
+            and Path(arguments.input).is_file()
+            and 0 < tally.unusable == tally.verdicts.total()
+        ):
             raise DataError(tally.first_problem)  # a recording with no usable window has no result at all
     if stream and state:
         stream.save(state)

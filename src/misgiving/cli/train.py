@@ -30,7 +30,7 @@ def _is_override(argument: str) -> bool:
 
 
 def train(arguments: list[str]) -> None:
-    sweep = bool({"-m", "--multirun"} & set(arguments))
+    sweep = any(word in ("-m", "--multirun") or word.startswith(("sweep=", "launcher=")) for word in arguments)
     launchers.prepare(arguments)
     # Hydra reads sys.argv, and wants its overrides in one row.
     sys.argv = [sys.argv[0], *sorted((_quoted(argument, sweep) for argument in arguments), key=_is_override)]

@@ -33,6 +33,7 @@ data:
   group_pattern: null  # or a regular expression that finds the group in an id
   validation_share: 0.1
   test_share: 0.2  # if the source has no test split
+  train_share: 1.0  # of what is left for training, for studies of its size
   split_seed: 0
 
 monitor:
@@ -44,7 +45,7 @@ monitor:
   references: 5000
   coreset: null  # a share of the training set or a count; by default 2%, and at least 50 a class
   layers: null
-  ablation: false  # also score risk and novelty without each kind of signal
+  ablation: false  # also score risk and novelty without each kind of cue
 
 statistical:
   sigmas: [0.05, 0.1, 0.2, 0.3, 0.4, 0.5]

@@ -14,8 +14,8 @@ from torch import Tensor
 from misgiving.console import progress, say
 from misgiving.data.chunks import Chunk, Interval, Part, rows_at_once
 from misgiving.data.decoding import Decoded, decode
-from misgiving.data.decoding.recording import listing
 from misgiving.data.labels import label_names
+from misgiving.data.names import listing
 from misgiving.data.shelf import Shelf
 from misgiving.errors import DataError
 from misgiving.forms import Form, Waveforms

@@ -5,10 +5,11 @@ import re
 import numpy as np
 
 from misgiving.data.examples import WINDOW_MARK, Examples
+from misgiving.data.names import speaker_in
 from misgiving.data.settings import DataSettings
 from misgiving.errors import ConfigError, DataError
 
-GROUP_COLUMNS = ("patient", "patient_id", "subject", "subject_id", "speaker", "speaker_id", "group", "recording")
+GROUP_COLUMNS = ("patient", "patient_id", "subject", "subject_id", "speaker", "speaker_id", "recording")
 
 
 def _matched(ids: np.ndarray, pattern: str) -> np.ndarray:
@@ -24,29 +25,37 @@ def _matched(ids: np.ndarray, pattern: str) -> np.ndarray:
     return np.array(names)
 
 
-def groups_of(examples: Examples, settings: DataSettings) -> tuple[str, np.ndarray]:
-    """What the groups are called, and each example's. One without a group is on its own, or with its recording."""
+def named_groups(examples: Examples, settings: DataSettings) -> tuple[str, np.ndarray]:
+    """What the groups are called, and the name of each example's, or "" if it has none."""
     columns = {name.casefold(): column for name, column in examples.columns.items()}
-    own = np.arange(len(examples))
-    if settings.kind == "eeg":
-        own = np.unique(np.char.rpartition(examples.ids, WINDOW_MARK)[:, 0], return_inverse=True)[1]
+    title = (settings.group or next((name for name in GROUP_COLUMNS if name in columns), "")).casefold()
     if settings.group_pattern:
         title, names = "group", _matched(examples.ids, settings.group_pattern)
-    elif title := (settings.group or next((name for name in GROUP_COLUMNS if name in columns), "")).casefold():
-        if title not in columns and title != "id":
-            raise ConfigError(f"data.group is '{title}', but the columns are: {', '.join(['id', *columns])}.")
-        names = columns.get(title, np.full(len(examples), "")).astype(str)
+    elif title in columns:
+        names = np.array(["" if value is None or value != value else str(value) for value in columns[title].tolist()])
+    elif not title and settings.kind == "audio":
+        title, names = "speaker", np.array([speaker_in(name) for name in examples.ids.tolist()])
+    elif title in ("", "id"):
+        names = np.full(len(examples), "")
     else:
+        raise ConfigError(f"data.group is '{title}', but the columns are: {', '.join(['id', *columns])}.")
+    return title, np.char.lower(np.char.strip(names))
+
+
+def _groups(examples: Examples, settings: DataSettings) -> tuple[str, np.ndarray]:
+    """Numbered from 0. An example without a group is on its own, or with its recording."""
+    (title, names), own = named_groups(examples, settings), np.arange(len(examples))
+    if settings.kind == "eeg":
+        own = np.unique(np.char.rpartition(examples.ids, WINDOW_MARK)[:, 0], return_inverse=True)[1]
+    if not (names != "").any():
         return "recording" if settings.kind == "eeg" else "input", own
-    names = np.char.lower(np.char.strip(names))
-    named = ~np.isin(names, ["", "nan", "none"])
-    return title, np.where(named, len(examples) + np.unique(names, return_inverse=True)[1], own)
+    groups = np.where(names != "", len(examples) + np.unique(names, return_inverse=True)[1], own)
+    return title, np.unique(groups, return_inverse=True)[1]
 
 
 def carve(examples: Examples, share: float, settings: DataSettings) -> tuple[Examples, Examples]:
     """The rest, and `share` of the groups. Groups are drawn by their rarest class, of which the rest keeps one."""
-    title, groups = groups_of(examples, settings)
-    groups = np.unique(groups, return_inverse=True)[1]
+    title, groups = _groups(examples, settings)
     _, classes, counts = np.unique(examples.labels, return_inverse=True, return_counts=True)
     by_rarity, rarest = np.argsort(counts, kind="stable"), np.full(groups.max() + 1, len(counts))
     np.minimum.at(rarest, groups, np.argsort(by_rarity)[classes])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from misgiving.data.readers.folder import natural_key
+from misgiving.data.names import natural_key
 from misgiving.errors import DataError
 
 

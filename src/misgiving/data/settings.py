@@ -22,4 +22,5 @@ class DataSettings:
     group_pattern: str | None = None
     validation_share: float = 0.1
     test_share: float = 0.2
+    train_share: float = 1.0
     split_seed: int = 0

@@ -1,13 +1,15 @@
 """Training, validation and test sets, with one seeded split that no run's seed changes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from misgiving.data.chunks import UNSPLIT, Part
 from misgiving.data.examples import Examples, collect
-from misgiving.data.groups import carve
+from misgiving.data.groups import carve, named_groups
 from misgiving.data.labels import classes_of, match_classes
+from misgiving.data.names import listing
 from misgiving.data.settings import DataSettings
 from misgiving.data.survey import choose_form
 from misgiving.errors import ConfigError, DataError
@@ -37,6 +39,19 @@ class Splits:
         examples = replace(examples, labels=match_classes(examples.labels, self.all_classes, examples.origin))
         return examples[np.isin(examples.labels, self.classes)]
 
+    def doubts(self, settings: DataSettings) -> Iterator[str]:
+        """What a reader of the results should know about these splits."""
+        present = {name.casefold() for name in self.all_classes}
+        if absent := [name for name in settings.known or [] if name.casefold() not in present]:
+            yield f"The data has no inputs of these classes in data.known: {listing(absent)}."
+        title, trained_on = named_groups(self.train, settings)
+        for split, examples in (("validation", self.val), ("test", self.test)):
+            if missing := sorted(set(self.classes) - set(examples.labels.tolist())):
+                yield f"The {split} set has no inputs of these classes, so it says nothing of them: {listing(missing)}."
+            given = settings.group is None or settings.group.casefold() in map(str.casefold, examples.columns)
+            if given and (shared := sorted((set(trained_on) & set(named_groups(examples, settings)[1])) - {""})):
+                yield f"The {split} set that came with the data shares {title}s with training: {listing(shared)}."
+
 
 def _refuse_labelled(extra: Part) -> None:
     """Beside named splits, a loose picture is a stray file; a labelled one would be data left out in silence."""
@@ -65,7 +80,7 @@ def _held_out(settings: DataSettings, classes: list[str]) -> list[str]:
         return chosen or classes[-max(1, len(classes) // 5) :]
     for item in wanted if isinstance(wanted, list) else [wanted]:
         if str(item) not in classes and not (isinstance(item, int) and 0 <= item < len(classes)):
-            raise ConfigError(f"data.held_out names '{item}', but the classes are {', '.join(classes[:30])}.")
+            raise ConfigError(f"data.held_out names '{item}', but the classes are {listing(classes)}.")
         chosen.append(str(item) if str(item) in classes else classes[int(item)])
     return chosen
 
@@ -94,6 +109,8 @@ def make_splits(parts: dict[str, Part], settings: DataSettings) -> Splits:
 
     train, test = given_or_carved("test", train, settings.test_share)
     train, val = given_or_carved("val", train, min(settings.validation_share, _MOST_VALIDATION / len(train)))
+    if settings.train_share < 1:
+        train = carve(train, 1 - settings.train_share, settings)[0]
     known = [examples[np.isin(examples.labels, classes)] for examples in (train, val, test)]
     if min(map(len, known)) < 2:
         raise DataError(f"{train.origin} has too few inputs: each class needs 3, to train, validate and test.")

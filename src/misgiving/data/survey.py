@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,19 +15,24 @@ from misgiving.data.decoding.images import open_image
 from misgiving.data.decoding.signals import open_signal
 from misgiving.data.settings import DataSettings
 from misgiving.errors import ConfigError, DataError
-from misgiving.forms import Form, Pictures, Waveforms
+from misgiving.forms import SHORTEST_CLIP_SECONDS, Form, Pictures, Waveforms
 
 MAX_DEFAULT_SIDE, MAX_SIDE = 224, 2048
 MAX_SIGNAL_VALUES = 1 << 24
-_LOOKED_AT, _CHUNKS_LOOKED_INTO = 256, 64
+_LOOKED_AT, _ROWS_LOOKED_INTO = 256, 32_768
 _HIGHEST_DEFAULT_RATE = {"audio": 16_000, "eeg": 256}
 _LONGEST_DEFAULT_CLIP, _EEG_WINDOW = 10.0, 5.0
 
 
 def _spread(part: Part) -> Iterator[tuple[str, Any]]:
-    for chunk in islice(part.chunks(), _CHUNKS_LOOKED_INTO):
-        step = max(1, min(part.size, _CHUNKS_LOOKED_INTO * len(chunk.ids)) // _LOOKED_AT)
-        yield from zip(chunk.ids[::step], chunk.inputs[::step], strict=True)
+    """Files from all over a folder; but of a table or an array, only from as far as is quick to read."""
+    reach, seen = part.size, 0
+    for chunk in part.chunks():
+        reach = reach if isinstance(chunk.inputs[0], Path) else min(reach, _ROWS_LOOKED_INTO)
+        step = max(1, reach // _LOOKED_AT)
+        yield from zip(chunk.ids[-seen % step :: step], chunk.inputs[-seen % step :: step], strict=True)
+        if (seen := seen + len(chunk.ids)) >= reach:
+            return
 
 
 def _pictures(part: Part, size: int | list[int] | None) -> Pictures:
@@ -65,7 +70,9 @@ def _waveforms(part: Part, settings: DataSettings) -> Waveforms:
     rate = settings.sample_rate or min(usual_rate, _HIGHEST_DEFAULT_RATE[kind])
     lengths = [recording.seconds for recording in recordings]
     if kind == "audio":
-        seconds = min(_LONGEST_DEFAULT_CLIP, max(0.1, math.ceil(10 * np.quantile(lengths, 0.95)) / 10))
+        seconds = min(
+            _LONGEST_DEFAULT_CLIP, max(SHORTEST_CLIP_SECONDS, math.ceil(10 * np.quantile(lengths, 0.95)) / 10)
+        )
     else:
         seconds = min(_EEG_WINDOW, float(np.median(lengths)))
     shape = len(recordings[0].rates), round((settings.seconds or seconds) * rate)

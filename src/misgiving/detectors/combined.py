@@ -7,18 +7,18 @@ import torch
 from torch import Tensor
 
 from misgiving.detectors.base import Detector, Reference
+from misgiving.detectors.cues import Cues, Latent, kind_of
 from misgiving.detectors.novelty import Novelty
 from misgiving.detectors.risk import Risk
-from misgiving.detectors.signals import Latent, Signals, kind_of
 from misgiving.outputs import Outputs
 
 
-def _without(kind: str, signals: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {name: values for name, values in signals.items() if kind_of(name) != kind}
+def _without(kind: str, cues: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: values for name, values in cues.items() if kind_of(name) != kind}
 
 
 class Combined(Detector):
-    """`risk`, with `novelty` as its by-product. An `ablation` adds both as they are without each kind of signal."""
+    """`risk`, with `novelty` as its by-product. An `ablation` adds both as they are without each kind of cue."""
 
     name = "risk"
 
@@ -27,17 +27,17 @@ class Combined(Detector):
         self.ablated: dict[str, Risk] = {}
 
     def _fit(self, reference: Reference) -> None:
-        (self.signals, self.held_out), rows = Signals.fit(reference), reference.coreset
+        (self.cues, self.held_out), rows = Cues.fit(reference), reference.coreset
         self.labels, self.ids = reference.labels[rows], [reference.ids[row] for row in rows.tolist()]
         self.widths = {name: values.shape[1] for name, values in reference.train.features.items()}
-        self.novelty = Novelty.of(self.evidence, self.signals.tapped)
-        self.risk = own = Risk.of_the_model(*self.signals.scales["odds"])
+        self.novelty = Novelty.of(self.evidence, self.cues.tapped)
+        self.risk = own = Risk.of_the_model(*self.cues.scales["odds"])
         if reference.val_labels is None:
             return
         clean, stressed = (self.held_out, reference.val.prediction != reference.val_labels), None
         if reference.stressed:
             outputs, labels = reference.stressed
-            stressed = self.signals(outputs), outputs.prediction != labels
+            stressed = self.cues(outputs), outputs.prediction != labels
         self.risk = own.refitted(clean, stressed)
         if self.ablation:
             for kind in dict.fromkeys(kind_of(name) for name in clean[0] if name != "odds"):
@@ -46,27 +46,27 @@ class Combined(Detector):
             self.ablated["stress"] = own.refitted(clean, None)
 
     def _score(self, outputs: Outputs) -> dict[str, Tensor]:
-        signals = self.signals(outputs)
-        columns = self.scores(signals) | {f"risk_without_{kind}": risk(signals) for kind, risk in self.ablated.items()}
+        cues = self.cues(outputs)
+        columns = self.scores(cues) | {f"risk_without_{kind}": risk(cues) for kind, risk in self.ablated.items()}
         if self.ablation:
-            parts = self.novelty.parts(signals)
+            parts = self.novelty.parts(cues)
             columns |= {f"novelty_without_{kind}": columns["novelty"] - part for kind, part in parts.items()}
         return columns
 
-    def scores(self, signals: dict[str, Tensor]) -> dict[str, Tensor]:
-        return {"risk": self.risk(signals), "novelty": self.novelty(signals)}
+    def scores(self, cues: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {"risk": self.risk(cues), "novelty": self.novelty(cues)}
 
-    def leading(self, signals: dict[str, Tensor]) -> dict[str, list[str]]:
-        """For both scores, the kind of signal that adds most to each input's."""
+    def leading(self, cues: dict[str, Tensor]) -> dict[str, list[str]]:
+        """For both scores, the kind of cue that adds most to each input's."""
         leaders = {}
-        for score, parts in (("risk", self.risk.parts(signals)), ("novelty", self.novelty.parts(signals))):
+        for score, parts in (("risk", self.risk.parts(cues)), ("novelty", self.novelty.parts(cues))):
             kinds = [kind_of(name) for name in parts]
             leaders[score] = [kinds[index] for index in torch.stack(list(parts.values())).argmax(0).tolist()]
         return leaders
 
     def nearest(self, outputs: Outputs, count: int) -> list[list[tuple[str, int]]]:
         """For each input, the id and class number of the nearest coreset members in the last layer."""
-        name, reader = next(reversed(self.signals.readers.items()))
+        name, reader = next(reversed(self.cues.readers.items()))
         assert isinstance(reader, Latent)
         rows = reader.space.neighbours.nearest(reader.space.embed(outputs.features[name]), count)
         pairs = zip(rows.tolist(), self.labels[rows].tolist(), strict=True)
@@ -75,17 +75,17 @@ class Combined(Detector):
     def state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         facts = {
             "features": list(self.widths.items()),
-            "scales": self.signals.scales,
+            "scales": self.cues.scales,
             "risk": asdict(self.risk),
             "novelty": asdict(self.novelty),
             "ids": self.ids,
         }
-        return facts, {"labels": self.labels, **self.signals.tensors()}
+        return facts, {"labels": self.labels, **self.cues.tensors()}
 
     @classmethod
     def restore(cls, facts: dict[str, Any], tensors: dict[str, Tensor]) -> "Combined":
         detector = cls()
         detector.widths, detector.ids, detector.labels = dict(facts["features"]), facts["ids"], tensors["labels"]
-        detector.signals = Signals.restore(list(detector.widths), facts["scales"], tensors)
+        detector.cues = Cues.restore(list(detector.widths), facts["scales"], tensors)
         detector.risk, detector.novelty, detector.fitted = Risk(**facts["risk"]), Novelty(**facts["novelty"]), True
         return detector

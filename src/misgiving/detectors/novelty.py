@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from misgiving.detectors.signals import APPEARANCE, kind_of
+from misgiving.detectors.cues import APPEARANCE, kind_of
 from misgiving.errors import ConfigError
 
 
 @dataclass(frozen=True)
 class Novelty:
-    """Fisher's way of joining tests. No novel data is needed, and one signal far out in its tail is enough.
+    """Fisher's way of joining tests. No novel data is needed, and one cue far out in its tail is enough.
 
     Both tails count for the kinds in `two_sided`.
     """
@@ -31,12 +31,12 @@ class Novelty:
         # A smooth image lies closer to the mean texture than any real one does.
         return cls([*APPEARANCE, "latent", "odds", "energy"], list(APPEARANCE))
 
-    def __call__(self, signals: dict[str, Tensor]) -> Tensor:
-        return torch.stack(list(self.parts(signals).values())).sum(0)
+    def __call__(self, cues: dict[str, Tensor]) -> Tensor:
+        return torch.stack(list(self.parts(cues).values())).sum(0)
 
-    def parts(self, signals: dict[str, Tensor]) -> dict[str, Tensor]:
-        """For each kind, its signals' mean of −log of the normal tail."""
-        groups = {kind: [z for name, z in signals.items() if kind_of(name) == kind] for kind in self.kinds}
+    def parts(self, cues: dict[str, Tensor]) -> dict[str, Tensor]:
+        """For each kind, its cues' mean of −log of the normal tail."""
+        groups = {kind: [z for name, z in cues.items() if kind_of(name) == kind] for kind in self.kinds}
         return {kind: self._surprise(kind, torch.stack(group)).mean(0) for kind, group in groups.items() if group}
 
     def _surprise(self, kind: str, z: Tensor) -> Tensor:

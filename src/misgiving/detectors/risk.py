@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from misgiving.detectors.signals import APPEARANCE, kind_of
+from misgiving.detectors.cues import APPEARANCE, kind_of
 
-Cases = tuple[dict[str, Tensor], Tensor]  # signals, and which predictions were wrong
+Cases = tuple[dict[str, Tensor], Tensor]  # cues, and which predictions were wrong
 
 
-def _terms(signals: dict[str, Tensor], names: list[str]) -> Tensor:
+def _terms(cues: dict[str, Tensor], names: list[str]) -> Tensor:
     # These can be dozens of deviations out on an input that is still easy to classify.
-    return torch.stack([signals[name].asinh() if kind_of(name) in APPEARANCE else signals[name] for name in names], 1)
+    return torch.stack([cues[name].asinh() if kind_of(name) in APPEARANCE else cues[name] for name in names], 1)
 
 
 def _logistic(terms: np.ndarray, wrong: np.ndarray, start: np.ndarray, least: np.ndarray) -> np.ndarray:
@@ -34,20 +34,20 @@ def _logistic(terms: np.ndarray, wrong: np.ndarray, start: np.ndarray, least: np
 
 @dataclass(frozen=True)
 class Risk:
-    """sigmoid(offset + Σ weight × signal), with no negative weight."""
+    """sigmoid(offset + Σ weight × cue), with no negative weight."""
 
     weights: dict[str, float]
     offset: float
 
     @classmethod
     def of_the_model(cls, median: float, spread: float) -> "Risk":
-        """The model's own 1 − p, given the scale of the signal `odds`."""
+        """The model's own 1 − p, given the scale of the cue `odds`."""
         return cls({"odds": spread}, median)
 
     def refitted(self, clean: Cases, stressed: Cases | None) -> "Risk":
-        """Weigh the signals on all cases, since clean ones hold few errors; then calibrate on the clean ones alone."""
+        """Weigh the cues on all cases, since clean ones hold few errors; then calibrate on the clean ones alone."""
         names, cases = list(clean[0]), [clean] if stressed is None else [clean, stressed]
-        terms = torch.cat([_terms(signals, names) for signals, _ in cases]).numpy()
+        terms = torch.cat([_terms(cues, names) for cues, _ in cases]).numpy()
         wrong, count = torch.cat([wrong for _, wrong in cases]).numpy(), len(clean[1])
         start = np.array([*(self.weights.get(name, 0.0) for name in names), self.offset])
         *weights, offset = _logistic(terms, wrong, start, 1e-3 * start[:-1])
@@ -57,10 +57,10 @@ class Risk:
             {name: float(slope * w) for name, w in zip(names, weights, strict=True)}, float(slope * offset + shift)
         )
 
-    def parts(self, signals: dict[str, Tensor]) -> dict[str, Tensor]:
-        """What each signal adds to the log odds of an error."""
-        terms = _terms(signals, list(self.weights)).unbind(1)
+    def parts(self, cues: dict[str, Tensor]) -> dict[str, Tensor]:
+        """What each cue adds to the log odds of an error."""
+        terms = _terms(cues, list(self.weights)).unbind(1)
         return {name: weight * term for (name, weight), term in zip(self.weights.items(), terms, strict=True)}
 
-    def __call__(self, signals: dict[str, Tensor]) -> Tensor:
-        return (torch.stack(list(self.parts(signals).values())).sum(0) + self.offset).sigmoid()
+    def __call__(self, cues: dict[str, Tensor]) -> Tensor:
+        return (torch.stack(list(self.parts(cues).values())).sum(0) + self.offset).sigmoid()

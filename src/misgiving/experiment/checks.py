@@ -28,6 +28,7 @@ _RULES = {
     "data.seconds": _SIZE,
     "data.split_seed": _COUNT,
     "data.test_share": _SHARE,
+    "data.train_share": ("above 0 and up to 1", lambda value: type(value) in (int, float) and 0 < value <= 1),
     "data.validation_share": _SHARE,
     "logger.mode": _one_of("offline", "online", "disabled"),
     "monitor.ablation": _FLAG,

@@ -6,7 +6,7 @@ from operator import getitem
 from pathlib import Path
 
 from misgiving.data.splits import Splits
-from misgiving.errors import ConfigError, DataError
+from misgiving.errors import ConfigError
 from misgiving.experiment.settings import Config
 from misgiving.models import Method
 from misgiving.monitor import bundle
@@ -19,6 +19,8 @@ def inherit(config: Config, overrides: list[str]) -> Config:
     """The earlier run's settings in place of today's defaults, with the user's `overrides` on top."""
     run = Run(Path(config["evaluate"]))
     merged = copy.deepcopy(config | {name: run.config[name] for name in _KEPT})
+    for group in ("recipe", "trainer", "data", "monitor", "statistical", "streams"):
+        merged[group] = config[group] | merged[group]  # settings that are newer than the run
     merged["trainer"] |= {key: config["trainer"][key] for key in ("devices", "num_nodes")}  # they are this machine's
     for group in ("shift", "detector"):
         for name in merged.get(group, {}):
@@ -29,9 +31,8 @@ def inherit(config: Config, overrides: list[str]) -> Config:
     return merged
 
 
-def check_same_data(run: Run, splits: Splits) -> None:
-    if splits.train.fingerprint != run.facts["train"]["fingerprint"]:
-        raise DataError(f"The training data is no longer that of {run.folder}, so its test split cannot be trusted.")
+def has_same_data(run: Run, splits: Splits) -> bool:
+    return splits.train.fingerprint == run.facts["train"]["fingerprint"]
 
 
 def load_weights(module: Method, folder: Path) -> None:

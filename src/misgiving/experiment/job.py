@@ -8,6 +8,7 @@ from typing import Any
 
 from misgiving.console import say
 from misgiving.data.splits import Splits
+from misgiving.errors import DataError
 from misgiving.evaluation.results import write_results
 from misgiving.evaluation.scoring import EvaluationBatches, Scoring
 from misgiving.experiment import earlier, processes
@@ -36,12 +37,16 @@ def run_job(config: Config, own_folder: Path, overrides: list[str], sweep: str |
     source = Run(Path(config["evaluate"])) if config["evaluate"] else None
     splits = load_splits(config)
     module = build_module(config, splits)
-    if source:
-        earlier.check_same_data(source, splits)
+    if source and not earlier.has_same_data(source, splits):
+        raise DataError(f"The training data is no longer that of {source.folder}, so its test split cannot be trusted.")
     if start := config["evaluate"] or config["warm_start"]:
         earlier.load_weights(module, Path(start))
     Probe(module.classifier, config["monitor"]["layers"])  # a wrong layer name must not cost a training run
     plan = make_plan(config, splits, overrides)
+    if config["warm_start"] and not earlier.has_same_data(Run(Path(config["warm_start"])), splits):
+        plan.notes.append(
+            "The warm start was trained on other data or another split, which may hold these test inputs."
+        )
     data = [examples.fingerprint for examples in (splits.train, *(source.examples for source in plan.sets))]
     parts = [config["model"], *config.get("shift", {}).values(), *config.get("detector", {}).values()]
     facts: dict[str, Any] = {

@@ -10,7 +10,7 @@ from misgiving.console import say
 from misgiving.data.splits import Splits
 from misgiving.detectors import Detector
 from misgiving.errors import ConfigError, MissingDataError
-from misgiving.experiment.settings import Config, library_of, recipe_of
+from misgiving.experiment.settings import Config, data_settings_of, library_of, recipe_of
 from misgiving.monitor.sequential import DriftTest
 from misgiving.monitor.thresholds import Rates
 from misgiving.shifts import EvaluationSet
@@ -63,7 +63,7 @@ def _rates(settings: dict[str, Any], held_out: int, notes: list[str]) -> Rates:
 
 def make_plan(config: Config, splits: Splits, overrides: list[str]) -> Plan:
     keys = [override.lstrip("+").split("=")[0] for override in overrides]
-    sets, notes = [EvaluationSet("test", "clean", splits.test)], list[str]()
+    sets, notes = [EvaluationSet("test", "clean", splits.test)], list(splits.doubts(data_settings_of(config)))
     rates = _rates(config["monitor"], len(splits.val), notes)
     detectors = [_make("detector", name, settings) for name, settings in config.get("detector", {}).items()]
     detectors = [detector for detector in detectors if splits.form.sample_rate or not detector.for_signals]

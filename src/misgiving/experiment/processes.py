@@ -28,10 +28,16 @@ from misgiving.files import atomic
 T = TypeVar("T")
 
 _PATIENCE = timedelta(days=7)  # the first process may be waiting for another job that trains the same model
+_patient_groups: list[Any] = []
 
 
 def share() -> Share:
     return Share(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else WHOLE
+
+
+def is_one_of_several() -> bool:
+    """It stays true after a failure, which this process must not outlive: the others would wait for it."""
+    return dist.is_initialized()
 
 
 def is_first() -> bool:
@@ -42,7 +48,7 @@ def from_first(work: Callable[[], T]) -> T:
     """Done by the first process, while the others wait for the result."""
     result: list[Any] = [work() if is_first() else None]
     if dist.is_initialized():
-        dist.broadcast_object_list(result, device=torch.device("cpu"))
+        dist.broadcast_object_list(result, group=_patient_groups[-1])
     return result[0]
 
 
@@ -56,6 +62,11 @@ def _launcher() -> ClusterEnvironment | None:
         return TorchElasticEnvironment()
     several_tasks = int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1
     return SLURMEnvironment(auto_requeue=False) if several_tasks else None
+
+
+def leads_its_command() -> bool:
+    """torchrun and srun give the same command to every process."""
+    return (launcher := _launcher()) is None or launcher.global_rank() == 0
 
 
 def _uses_gpus(trainer: dict[str, Any]) -> bool:
@@ -77,7 +88,7 @@ def launch(job: Callable[[], None], trainer: dict[str, Any]) -> None:
     Lightning would start processes by repeating the command, which for a sweep is all of its jobs.
     """
     count, nodes, launcher = _count(trainer), trainer["num_nodes"], _launcher()
-    backend = "cpu:gloo,cuda:nccl" if _uses_gpus(trainer) else "gloo"
+    backend = "nccl" if _uses_gpus(trainer) else "gloo"
     if launcher and launcher.world_size() != count * nodes:
         raise ConfigError(
             f"{launcher.world_size()} processes were started, but trainer.devices × num_nodes is {count * nodes}."
@@ -96,9 +107,11 @@ def launch(job: Callable[[], None], trainer: dict[str, Any]) -> None:
 def _take_part(job: Callable[[], None], backend: str, place: Share, meeting_point: str) -> None:
     if place.rank:
         silence()
-    dist.init_process_group(backend, meeting_point, _PATIENCE, place.processes, place.rank)
+    dist.init_process_group(backend, meeting_point, world_size=place.processes, rank=place.rank)
+    _patient_groups.append(dist.new_group(timeout=_PATIENCE, backend="gloo"))
     job()
     dist.destroy_process_group()
+    _patient_groups.clear()
 
 
 def _spawn(job: Callable[[], None], backend: str, count: int) -> None:

@@ -15,11 +15,14 @@ class Comparison(Callback):
 
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
         # Hydra makes this object for every command, so the slow imports wait until they are needed.
+        from misgiving.experiment.processes import leads_its_command
         from misgiving.report.console import print_summary
         from misgiving.report.html import write_report
         from misgiving.report.study import Study
         from misgiving.runs import find_runs
 
+        if not leads_its_command():
+            return
         folder = Path(config.hydra.sweep.dir)
         finished, failed = find_runs(folder)
         if finished:

@@ -3,6 +3,7 @@
 import signal
 import sys
 import traceback
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from misgiving.allocator import keep_freed_memory
-from misgiving.console import say
-from misgiving.errors import ConfigError, MisgivingError
+from misgiving.errors import ConfigError, MisgivingError, WriteError
 from misgiving.experiment import resolvers
 from misgiving.experiment.checks import check_settings
 from misgiving.files import atomic
@@ -54,6 +54,7 @@ def _run(config: DictConfig, folder: Path, overrides: list[str], sweep: str | No
 
 def task(config: DictConfig) -> None:
     """In a sweep, a failure is written into the job's folder and the other jobs go on."""
+    from misgiving.experiment import processes
     from misgiving.runs import FAILURE
 
     keep_freed_memory()
@@ -70,8 +71,9 @@ def task(config: DictConfig) -> None:
         if not (expected or in_sweep):
             raise
         cause = str(error) if expected else f"{type(error).__name__}: {error}"
-        say(f"error: {cause}")
-        if not in_sweep:
+        print(f"error: {cause}", file=sys.stderr)  # also from a process that is otherwise silent
+        if in_sweep:
+            with suppress(WriteError), atomic(folder / FAILURE) as path:
+                path.write_text(f"{cause}\n\n{traceback.format_exc()}", "utf-8")
+        if not in_sweep or processes.is_one_of_several():
             sys.exit(1)
-        with atomic(folder / FAILURE) as path:
-            path.write_text(f"{cause}\n\n{traceback.format_exc()}", "utf-8")

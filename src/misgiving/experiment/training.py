@@ -21,8 +21,9 @@ from misgiving.data.module import SplitsModule
 from misgiving.data.splits import Splits, make_splits
 from misgiving.errors import ConfigError
 from misgiving.experiment import processes
+from misgiving.experiment.checkpoints import History, Log
 from misgiving.experiment.settings import Config, data_settings_of, library_of, recipe_of
-from misgiving.experiment.store import Entry, History, Log, plugged_in_code
+from misgiving.experiment.store import Entry, plugged_in_code
 from misgiving.models import VDP, Method, Plain, Recipe
 from misgiving.networks import Blueprint
 from misgiving.tensors import fingerprint

@@ -69,7 +69,7 @@ class Method(pl.LightningModule):
             {"params": variances, "factor": recipe.variance_rate_factor, "weight_decay": 0.0},
         ]
         groups = [group for group in groups if group["params"]]
-        return Optimizer(groups, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)
+        return Optimizer(groups, recipe.learning_rate, recipe.weight_decay)
 
     def on_train_start(self) -> None:
         self._total_steps = self.trainer.estimated_stepping_batches

@@ -24,6 +24,10 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 class Optimizer(torch.optim.AdamW):
     """Groups with a `muon` precision take orthogonal steps. torch's own Muon refuses filters, which are not 2-D."""
 
+    def __init__(self, groups: list[dict[str, Any]], rate: float, weight_decay: float) -> None:
+        super().__init__(groups, rate, weight_decay=weight_decay, fused=True)
+        self._step_supports_amp_scaling = False  # in float16, the scaler must itself skip a step that overflowed
+
     def step(self, closure: Any = None) -> Any:
         with torch.enable_grad():
             loss = None if closure is None else closure()

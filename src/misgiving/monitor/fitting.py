@@ -11,7 +11,7 @@ from misgiving.console import progress
 from misgiving.detectors import Reference
 from misgiving.errors import ConfigError, DataError
 from misgiving.monitor.guard import RangeGuard, peaks
-from misgiving.monitor.loaders import Batch, batches
+from misgiving.monitor.loaders import LoaderBatch, batches
 from misgiving.monitor.sampling import check_labels, draw_sample
 from misgiving.monitor.stress import StressSample
 from misgiving.outputs import Outputs
@@ -36,7 +36,7 @@ class _InputSurvey:
         self.probe = probe
         self.guard: RangeGuard | None = None
 
-    def watch(self, source: Iterable[Batch]) -> Iterator[Batch]:
+    def watch(self, source: Iterable[LoaderBatch]) -> Iterator[LoaderBatch]:
         for batch in source:
             if isinstance(batch.inputs, Tensor) and len(batch.inputs):
                 self._note(batch.inputs)

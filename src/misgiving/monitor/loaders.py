@@ -15,7 +15,7 @@ from misgiving.outputs import Outputs, as_tensor
 
 
 @dataclass(frozen=True)
-class Batch:
+class LoaderBatch:
     inputs: Tensor | Outputs
     labels: Tensor | None
     ids: Sequence[str]
@@ -47,7 +47,7 @@ def class_names(loader: Any) -> list[str] | None:
     return getattr(dataset, "classes", None)
 
 
-def batches(loader: Iterable[Any]) -> Iterator[Batch]:
+def batches(loader: Iterable[Any]) -> Iterator[LoaderBatch]:
     """A batch is `inputs`, `(inputs, labels)` or `(inputs, labels, ids)`."""
     ordered, rows = _in_order(loader)
     start = 0
@@ -61,7 +61,9 @@ def batches(loader: Iterable[Any]) -> Iterator[Batch]:
         if ids is None:
             ids = places if rows is None else [_name_of(getattr(loader, "dataset", None), rows[i]) for i in places]
         inputs = inputs if isinstance(inputs, Outputs) else as_tensor(inputs)
-        yield Batch(inputs, None if labels is None else _class_numbers(labels, len(inputs)), [str(i) for i in ids])
+        yield LoaderBatch(
+            inputs, None if labels is None else _class_numbers(labels, len(inputs)), [str(i) for i in ids]
+        )
 
 
 def _class_numbers(labels: Any, count: int) -> Tensor:

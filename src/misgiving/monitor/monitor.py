@@ -126,9 +126,9 @@ class Monitor:
         if not (finite := outputs.finite()).all():
             broken = dict.fromkeys((~finite).nonzero()[:, 0].tolist(), "its logits or features hold NaN or infinity")
             return self.assess(outputs[finite]).with_rejected(broken)
-        scores = _scores(self.detector, signals := self.detector.signals(outputs))
+        scores = _scores(self.detector, cues := self.detector.cues(outputs))
         verdict = self.thresholds.verdicts(**scores)
-        reason = reasons(self.detector, outputs, signals, scores, verdict, self.thresholds, self.classes)
+        reason = reasons(self.detector, outputs, cues, scores, verdict, self.thresholds, self.classes)
         variance = None if outputs.variance is None else outputs.variance.numpy()
         prediction = self._names[outputs.prediction.numpy()]
         return Assessment(prediction, scores["risk"], scores["novelty"], verdict, reason, variance)
@@ -185,8 +185,8 @@ class Monitor:
         return outputs
 
 
-def _scores(detector: Combined, signals: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
-    return {name: values.numpy() for name, values in detector.scores(signals).items()}
+def _scores(detector: Combined, cues: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
+    return {name: values.numpy() for name, values in detector.scores(cues).items()}
 
 
 def _calibrated(risk: np.ndarray, novelty: np.ndarray, rates: Rates) -> tuple[Thresholds, DriftTest]:

@@ -24,7 +24,7 @@ _CAUSES = {
 def reasons(
     detector: Combined,
     outputs: Outputs,
-    signals: dict[str, torch.Tensor],
+    cues: dict[str, torch.Tensor],
     scores: dict[str, np.ndarray],
     verdict: np.ndarray,
     limits: Thresholds,
@@ -34,7 +34,7 @@ def reasons(
     texts, rows = np.full(len(verdict), "", object), (verdict != "accept").nonzero()[0]
     if not len(rows):
         return texts
-    leading, nearest = detector.leading(signals), detector.nearest(outputs[torch.from_numpy(rows)], _NEIGHBOURS_NAMED)
+    leading, nearest = detector.leading(cues), detector.nearest(outputs[torch.from_numpy(rows)], _NEIGHBOURS_NAMED)
     for place, row in enumerate(rows):
         score = "novelty" if verdict[row] == "reject" else "risk"
         value, limit = scores[score][row], getattr(limits, score)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from misgiving.errors import ConfigError, DataError
-from misgiving.monitor.loaders import Batch
+from misgiving.monitor.loaders import LoaderBatch
 from misgiving.outputs import Outputs
 
 _LEAST_PER_CLASS = 20
@@ -67,7 +67,9 @@ class Sample:
         return _first_of_each_class(self.labels, per_class)
 
 
-def draw_sample(batches: Iterable[Batch], run: Callable[[Tensor | Outputs], Outputs], size: int) -> tuple[Sample, int]:
+def draw_sample(
+    batches: Iterable[LoaderBatch], run: Callable[[Tensor | Outputs], Outputs], size: int
+) -> tuple[Sample, int]:
     """About `size` inputs, and the number seen. Only inputs that can still get in pass through the model."""
     generator, pieces, seen, waiting = np.random.default_rng(0), list[Sample](), 0, 0
     worst: Tensor | None = None

@@ -16,7 +16,7 @@ from misgiving.data.splits import Splits
 from misgiving.errors import ConfigError
 from misgiving.preprocessing import network_inputs
 
-Kind = Literal["clean", "perturbed", "corrupted", "novel", "control", "calibration"]
+Role = Literal["clean", "perturbed", "corrupted", "novel", "control", "calibration"]
 Perturbation = Callable[[nn.Module, "Batch"], Tensor]
 
 
@@ -25,7 +25,7 @@ class EvaluationSet:
     """A perturbed set is one `level` of its `shift`; its column `row` gives each input's place in the clean set."""
 
     name: str
-    kind: Kind
+    kind: Role
     examples: Examples
     shift: str | None = None
     level: float | None = None

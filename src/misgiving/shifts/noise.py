@@ -10,7 +10,7 @@ from misgiving.data.examples import Examples
 from misgiving.data.library import Library
 from misgiving.data.splits import Splits
 from misgiving.preprocessing import value_range, without_offset
-from misgiving.shifts.base import Batch, EvaluationSet, Kind, Shift, paired_sample, rising
+from misgiving.shifts.base import Batch, EvaluationSet, Role, Shift, paired_sample, rising
 
 
 def _unit_noise(batch: Batch) -> Tensor:
@@ -26,7 +26,7 @@ def _with_snr(decibels: float, classifier: nn.Module, batch: Batch) -> Tensor:
     return batch.x + signal * 10 ** (-decibels / 20) * _unit_noise(batch)
 
 
-def noise_sets(name: str, kind: Kind, examples: Examples, sigmas: list[float]) -> list[EvaluationSet]:
+def noise_sets(name: str, kind: Role, examples: Examples, sigmas: list[float]) -> list[EvaluationSet]:
     return [
         EvaluationSet(f"{name}/sigma={sigma:g}", kind, examples, name, sigma, partial(_with_deviation, sigma))
         for sigma in rising(sigmas)

@@ -1,3 +1,3 @@
 labelled:
   _target_: misgiving.shifts.LabelledData
-  path: ???  # images of the model's own classes, from another site, camera or time
+  path: ???  # inputs of the model's own classes, from another site, camera or time

@@ -1,3 +1,3 @@
 novel:
   _target_: misgiving.shifts.NovelData
-  path: ???  # images of classes that the model has never seen
+  path: ???  # inputs of classes that the model has never seen

@@ -9,7 +9,7 @@ hydra:
   sweeper:
     params:
       model: plain
-      recipe.epochs: 10
-      data.validation_share: 0.15,0.8,0.95
+      recipe.epochs: 15
+      data.train_share: 1.0,0.15,0.03
       recipe.warp: 0.0,0.07
       recipe.equalise: 0.0,10.0

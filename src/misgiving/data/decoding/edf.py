@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from misgiving.data.chunks import Interval
-from misgiving.data.decoding.recording import BLOCK_VALUES, Recording, check_rate, find_channels, listing, microvolts_in
+from misgiving.data.decoding.recording import BLOCK_VALUES, Recording, check_rate, find_channels, microvolts_in
+from misgiving.data.names import listing
 from misgiving.errors import DataError
 from misgiving.extras import require
 
@@ -73,7 +74,7 @@ def open_edf(source: Path | Interval, channels: Sequence[str] | None) -> Recordi
         if edf.reserved.startswith("EDF+D") and not edf.is_continuous:
             raise DataError("the recording has gaps (EDF+D), so times would be wrong; save each part as a file")
         channels = channels or _eeg_channels(edf.signals)
-        places, end = find_channels(edf.labels, channels), min(span.end, edf.duration)
+        places, end = find_channels(edf.labels, tuple(channels)), min(span.end, edf.duration)
         factors = [_factor(edf.signals[place]) for place in places]
         rates = [check_rate(edf.signals[place].sampling_frequency) for place in places]
         step = max(1, int(BLOCK_VALUES / sum(signal.sampling_frequency for signal in edf.signals)))

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
+from misgiving.data.names import listing
 from misgiving.errors import DataError
 
 BLOCK_VALUES = 1 << 21
@@ -41,15 +43,13 @@ def _electrodes(name: str) -> list[str]:
     return [_NEWER_NAMES.get(part, part) for part in re.split(r"\s*-\s*", _DECORATION.sub("", name.strip().casefold()))]
 
 
-def listing(names: Sequence[str]) -> str:
-    return ", ".join(names[:30]) + (f" and {len(names) - 30} more" if len(names) > 30 else "")
-
-
-def find_channels(present: Sequence[str], wanted: Sequence[str]) -> list[int]:
+@lru_cache(maxsize=256)  # every row of an array asks again
+def find_channels(present: tuple[str, ...], wanted: tuple[str, ...]) -> list[int]:
     """`EEG T3-REF` is `t7`, unless another channel has the very name."""
-    places = []
+    places, electrodes = [], [_electrodes(name) for name in present]
     for name in wanted:
-        alike = [place for place, other in enumerate(present) if _electrodes(other) == _electrodes(name)]
+        sought = _electrodes(name)
+        alike = [place for place, other in enumerate(electrodes) if other == sought]
         found = [place for place in alike if present[place] == name] or alike
         if not found:
             raise DataError(f"the channel {name} is missing; it has {listing(present)}")

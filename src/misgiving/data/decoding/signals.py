@@ -9,7 +9,8 @@ import numpy as np
 from misgiving.data.chunks import Interval, SignalArray, Source
 from misgiving.data.decoding.audio import open_audio
 from misgiving.data.decoding.edf import open_edf
-from misgiving.data.decoding.recording import BLOCK_VALUES, Recording, find_channels, listing
+from misgiving.data.decoding.recording import BLOCK_VALUES, Recording, find_channels
+from misgiving.data.names import listing
 from misgiving.errors import DataError
 from misgiving.forms import Kind, Waveforms
 from misgiving.waveforms import loudest, resampled, windows
@@ -22,7 +23,7 @@ def _of_array(array: SignalArray, kind: Kind, channels: Sequence[str] | None) ->
     if kind == "audio":
         samples, names = samples.mean(0, keepdims=True), None
     elif channels and names:
-        samples, names = samples[find_channels(names, channels)], list(channels)
+        samples, names = samples[find_channels(tuple(names), tuple(channels))], list(channels)
 
     def blocks() -> Iterator[list[np.ndarray]]:
         step = BLOCK_VALUES // len(samples)

@@ -1,7 +1,6 @@
 """Files in class folders, with or without train/, val/ and test/ above them; or loose files."""
 
 import os
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,17 +10,11 @@ import numpy as np
 
 from misgiving.data.chunks import CHUNK_ROWS, SPLIT_NAMES, UNSPLIT, Chunk, Part
 from misgiving.data.decoding import audio, edf, images
+from misgiving.data.names import as_text, natural_key, speaker_in
 from misgiving.errors import DataError
 from misgiving.forms import Kind
 
 SUFFIXES: dict[Kind, set[str]] = {"images": images.SUFFIXES, "audio": audio.SUFFIXES, "eeg": edf.SUFFIXES}
-_DIGITS = re.compile(r"([0-9]+)")
-_SPEAKER = re.compile(r"(\w+)_nohash_\d+|\d_([a-z]+)_\d+", re.IGNORECASE)  # Speech Commands, FSDD
-
-
-def natural_key(name: str) -> tuple[list[str | int], str]:
-    """Sorts frame2 before frame10."""
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(_DIGITS.split(name.casefold()))], name
 
 
 def walk(root: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
@@ -42,11 +35,6 @@ def only(kind: Kind, files: list[Path]) -> list[Path]:
     return [file for file in files if file.suffix.lower() in SUFFIXES[kind]]
 
 
-def as_text(name: str) -> str:
-    """A file name that can be written to UTF-8, whatever bytes it holds."""
-    return os.fsencode(name).decode(errors="backslashreplace")
-
-
 def read(root: Path, files: list[Path], kind: Kind) -> dict[str, Part]:
     depth = len(root.parts) - root.is_file()
     places = [file.parts[depth:-1] for file in files]
@@ -60,8 +48,7 @@ def read(root: Path, files: list[Path], kind: Kind) -> dict[str, Part]:
 
 def _whose(file: Path, folders: tuple[str, ...]) -> str:
     """The speaker or patient, as far as the name of the file or a folder inside the class folder says."""
-    named = _SPEAKER.fullmatch(file.stem)
-    return as_text((named[1] or named[2]) if named else folders[1] if len(folders) > 1 else "")
+    return as_text(speaker_in(file.name) or (folders[1] if len(folders) > 1 else ""))
 
 
 def part(root: Path, files: list[Path], kind: Kind, in_split: bool = False) -> Part:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ import numpy as np
 
 from misgiving.data.chunks import SPLIT_NAMES, UNSPLIT, Chunk, Interval, Part
 from misgiving.data.decoding.edf import duration_of
+from misgiving.data.names import as_text, natural_key
 from misgiving.data.readers import folder
 from misgiving.errors import DataError
 
@@ -21,12 +23,12 @@ _NAMES = {
     "start": ("start", "start_time", "onset", "begin"),
     "end": ("end", "end_time", "stop", "stop_time"),
     "duration": ("duration",),
-    "label": ("label", "class"),
+    "label": ("label", "class", "annotation", "description", "event"),
     "patient": ("patient", "patient_id", "subject", "subject_id"),
     "split": ("split",),
 }
 _COLUMN_OF = {alias: column for column, aliases in _NAMES.items() for alias in aliases}
-_SEPARATORS, _TITLE_LINES = ",;\t|", 10
+_SEPARATORS, _TITLE_LINES, _LONGEST_HEADER = ",;\t|", 10, 100_000
 _SECONDS = re.compile(r"\+?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _CLOCK = re.compile(r"(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -45,31 +47,30 @@ class _Row:
     split: str
 
 
-def _column(title: str) -> str:
-    words = re.sub(r"[\W_]+", "_", title.casefold()).strip("_")
-    return _COLUMN_OF.get(re.sub(r"_(s|sec|secs|seconds)$", "", words), "")
+def _columns(titles: list[str]) -> list[str]:
+    """What each title stands for, or "". Beside a column's own name, its other names are further columns."""
+    words = [re.sub(r"_(s|sec|secs|seconds)$", "", re.sub(r"[\W_]+", "_", t.casefold()).strip("_")) for t in titles]
+    columns = [_COLUMN_OF.get(word, "") for word in words]
+    return [
+        column if column == word or column not in words else "" for word, column in zip(words, columns, strict=True)
+    ]
 
 
-def _header(lines: list[str]) -> tuple[int, str, list[str]] | None:
-    """The first line that names a label column and two more, its separator, and its columns."""
-    for number, line in enumerate(lines[:_TITLE_LINES]):
-        for separator in _SEPARATORS:
-            columns = [_column(title) for title in next(csv.reader([line], delimiter=separator), [])]
-            if "label" in columns and sum(map(bool, columns)) >= 3:
-                return number, separator, columns
+def _header(path: Path) -> tuple[int, str, list[str]] | None:
+    """The first line that names a time and one more of our columns, its separator, and its columns."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for number in range(_TITLE_LINES):
+            line = file.readline(_LONGEST_HEADER).replace("\0", "")
+            for separator in _SEPARATORS:
+                columns = _columns(next(csv.reader([line], delimiter=separator), []))
+                if {"start", "end", "duration"} & set(columns) and len(set(columns) - {"", "patient", "split"}) >= 2:
+                    return number, separator, columns
     return None
-
-
-def _lines(path: Path) -> list[str]:
-    try:
-        return path.read_text("utf-8-sig").splitlines(keepends=True)
-    except UnicodeDecodeError as error:
-        raise DataError(f"{path} is not UTF-8. Save it as CSV UTF-8.") from error
 
 
 def find_table(files: list[Path]) -> Path | None:
     """The table among `files`, if there is one. Other CSV files, such as results, are stray."""
-    tables = [file for file in files if file.suffix.lower() in SUFFIXES and _header(_lines(file))]
+    tables = [file for file in files if file.suffix.lower() in SUFFIXES and _header(file)]
     if len(tables) > 1:
         raise DataError(f"{tables[0]} and {tables[1]} both list intervals. Give the path of the one to use.")
     return tables[0] if tables else None
@@ -85,6 +86,10 @@ def _seconds(text: str, separator: str) -> float:
     return float(text.replace(",", "."))
 
 
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold().removesuffix(".edf")
+
+
 class _Recordings:
     """The EDF files around a table, by any spelling that leaves no doubt."""
 
@@ -92,12 +97,12 @@ class _Recordings:
         self.root, self.by_name = root, defaultdict[str, set[Path]](set)
         for file in folder.only("eeg", list(folder.walk(root))):
             for name in (file.relative_to(root).as_posix(), file.name):
-                self.by_name[name.casefold().removesuffix(".edf")].add(file)
+                self.by_name[_plain(name)].add(file)
         self.durations: dict[Path, float] = {}
 
     def find(self, name: str) -> Path:
         name = name.replace("\\", "/")
-        found = self.by_name[name.casefold().removesuffix(".edf")]
+        found = self.by_name[_plain(name)]
         if (self.root / name).is_file():
             found = {self.root / name}
         if len(found) != 1:
@@ -126,12 +131,16 @@ def _row(line: int, cells: dict[str, str], separator: str, recordings: _Recordin
             raise DataError(f"{start:g} s to {end:g} s is no interval of {file.name}, which lasts {length:g} s")
         interval = Interval(file, start, min(end, length))
     split = SPLIT_NAMES[cells["split"].lower()] if "split" in cells else UNSPLIT
-    return _Row(line, file, interval, cells["label"], cells.get("patient", ""), split)
+    label, patient = (unicodedata.normalize("NFKC", cells.get(column, "")) for column in ("label", "patient"))
+    return _Row(line, file, interval, label, patient, split)
 
 
 def _rows(path: Path, recordings: _Recordings) -> Iterator[_Row]:
-    lines = _lines(path)
-    number, separator, columns = _header(lines) or (0, "", [])
+    try:
+        lines = path.read_text("utf-8-sig").splitlines(keepends=True)
+    except UnicodeDecodeError as error:
+        raise DataError(f"{path} is not UTF-8. Save it as CSV UTF-8.") from error
+    number, separator, columns = _header(path) or (0, "", [])
     if not ({"file", "start", "label"} <= set(columns) and {"end", "duration"} & set(columns)):
         raise DataError(f"{path} needs a header with the columns file, start, end (or duration) and label.")
     if twice := [column for column in columns if column and columns.count(column) > 1]:
@@ -170,14 +179,14 @@ def read(path: Path) -> dict[str, Part]:
     if not by_file:
         raise DataError(f"{path} lists no interval.")
     by_split: dict[str, list[tuple[Interval, _Row]]] = defaultdict(list)
-    for file in sorted(by_file, key=lambda file: folder.natural_key(str(file))):
+    for file in sorted(by_file, key=lambda file: natural_key(str(file))):
         by_split[by_file[file][0].split] += _intervals(path, by_file[file], recordings.durations[file])
     return {split: _part(path, members) for split, members in by_split.items()}
 
 
 def _part(path: Path, members: list[tuple[Interval, _Row]]) -> Part:
     intervals, rows = zip(*members, strict=True)
-    ids = [folder.as_text(row.file.as_posix().removeprefix(f"{path.parent.as_posix()}/")) for row in rows]
+    ids = [as_text(row.file.as_posix().removeprefix(f"{path.parent.as_posix()}/")) for row in rows]
     columns = {"patient": np.array([row.patient for row in rows])} if any(row.patient for row in rows) else {}
     chunk = Chunk(ids, intervals, np.array([row.label for row in rows]), columns)
     return Part(str(path), len(rows), lambda: iter([chunk]))

@@ -88,25 +88,25 @@ def _reader_for(feature: str) -> type[Latent | Texture | Layout]:
     return Texture if feature.endswith(taps.TEXTURE) else Layout if feature.endswith(taps.LAYOUT) else Latent
 
 
-def kind_of(signal: str) -> str:
-    return signal.partition(":")[0]
+def kind_of(cue: str) -> str:
+    return cue.partition(":")[0]
 
 
 @dataclass(eq=False)
-class Signals:
+class Cues:
     """Named `odds`, `energy`, `variance`, or kind:feature. `scales` are their medians and spreads on held-out data."""
 
     readers: dict[str, Latent | Texture | Layout]
     scales: dict[str, list[float]]
 
     @classmethod
-    def fit(cls, reference: Reference) -> tuple["Signals", dict[str, Tensor]]:
+    def fit(cls, reference: Reference) -> tuple["Cues", dict[str, Tensor]]:
         """Also returns the standard scores of the held-out data."""
-        signals = cls({name: _reader_for(name).fit(x, reference) for name, x in reference.train.features.items()}, {})
-        for name, values in (raw := signals._raw(reference.val)).items():
+        cues = cls({name: _reader_for(name).fit(x, reference) for name, x in reference.train.features.items()}, {})
+        for name, values in (raw := cues._raw(reference.val)).items():
             low, median, high = values.quantile(values.new_tensor([0.16, 0.5, 0.84])).tolist()
-            signals.scales[name] = [median, max((high - low) / 2, 1e-2)]
-        return signals, signals._standardised(raw)
+            cues.scales[name] = [median, max((high - low) / 2, 1e-2)]
+        return cues, cues._standardised(raw)
 
     @property
     def tapped(self) -> bool:
@@ -139,7 +139,7 @@ class Signals:
         }
 
     @classmethod
-    def restore(cls, features: list[str], scales: dict[str, list[float]], tensors: dict[str, Tensor]) -> "Signals":
+    def restore(cls, features: list[str], scales: dict[str, list[float]], tensors: dict[str, Tensor]) -> "Cues":
         return cls({name: _rebuilt(_reader_for(name), str(i), tensors) for i, name in enumerate(features)}, scales)
 
 

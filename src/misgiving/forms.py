@@ -26,6 +26,9 @@ class Pictures:
     kind: ClassVar[Kind] = "images"
     sample_rate: ClassVar[None] = None
 
+    def __str__(self) -> str:
+        return f"{'colour' if self.shape[0] > 1 else 'grey'} images of {self.shape[1]} × {self.shape[2]} pixels"
+
     def admit(self, batch: Any) -> tuple[Tensor, dict[int, str]]:
         """Network inputs from images in any layout and size, and the reason for each that cannot be used."""
         images = as_tensor(batch)
@@ -44,6 +47,11 @@ class Waveforms:
     sample_rate: float
     channels: list[str] | None = None
 
+    def __str__(self) -> str:
+        channels = f" ({', '.join(self.channels)})" if self.channels else ""
+        what = "clips" if self.kind == "audio" else f"windows of {self.shape[0]}-channel EEG{channels}"
+        return f"{what}, {self.seconds:.3g} s long at {self.sample_rate:g} Hz"
+
     @property
     def seconds(self) -> float:
         return self.shape[1] / self.sample_rate
@@ -61,32 +69,35 @@ class Waveforms:
             raise DataError(f"too short: it lasts {seconds:.3g} s, and the model needs {self._least_seconds:.3g} s")
 
     def admit(self, batch: Any, sample_rate: float | None = None) -> tuple[Tensor, dict[int, str]]:
-        """The same from N×T or N×C×T signals, at the model's rate unless `sample_rate` says otherwise."""
-        x = as_tensor(batch)
-        if x.dim() not in (2, 3) or x.shape[1:-1].numel() > x.shape[-1]:
-            raise DataError(f"Signals must be N×T or N×C×T, not {tuple(x.shape)}.")
-        x = (x.unsqueeze(1) if x.dim() == 2 else x).float()
-        x = x.mean(1, keepdim=True) if self.kind == "audio" else x
-        if x.shape[1] != self.shape[0]:
-            raise DataError(f"The model takes N×{self.shape[0]}×T, for its channels, not {tuple(x.shape)}.")
-        rate = self.sample_rate if sample_rate is None else sample_rate
-        if (rate, x.shape) != (self.sample_rate, (len(x), *self.shape)):
-            x = self._refitted(x, rate)
-        problems = find_unusable(x, pixels=False)
-        if self.kind == "eeg":
-            flat = ((x.amax(2) - x.amin(2)).amax(1) < FLAT_MICROVOLTS).nonzero()[:, 0].tolist()
-            problems |= dict.fromkeys(flat, "the signal is flat, or not in microvolts")
-        return x, problems
+        """The same from N×T or N×C×T signals, or from a list of clips of any lengths."""
+        pieces = [as_tensor(clip)[None] for clip in batch] if isinstance(batch, list) else [as_tensor(batch)]
+        x = torch.cat([self._refitted(piece, sample_rate) for piece in pieces])
+        least, cause = (FLAT_MICROVOLTS, "flat, or not in microvolts") if self.kind == "eeg" else (1e-30, "silent")
+        flat = ((x.amax(2) - x.amin(2)).amax(1) < least).nonzero()[:, 0].tolist()
+        return x, find_unusable(x, pixels=False) | dict.fromkeys(flat, f"the signal is {cause}")
 
-    def _refitted(self, x: Tensor, rate: float) -> Tensor:
-        if not rate > 0:
-            raise DataError(f"A sample rate cannot be {rate}.")
-        seconds = x.shape[2] / rate
-        if self.kind == "eeg" and abs(seconds - self.seconds) > 1 / min(rate, self.sample_rate):
-            raise DataError(f"The model takes windows of {self.seconds:.4g} s, not {seconds:.4g} s at {rate:g} Hz.")
+    def _refitted(self, given: Tensor, sample_rate: float | None) -> Tensor:
+        x = (given.unsqueeze(1) if given.dim() == 2 else given).float()
+        if (
+            x.dim() != 3
+            or not (x.shape[1] == self.shape[0] or self.kind == "audio")
+            or max(2, x.shape[1]) >= x.shape[2]
+        ):
+            raise DataError(f"The model takes inputs × {self.shape[0]} channels × samples, not {tuple(given.shape)}.")
+        x = x.mean(1, keepdim=True) if self.kind == "audio" else x
+        if x.shape[2] == self.shape[1] and sample_rate in (None, self.sample_rate):
+            return x
+        if sample_rate is None or not sample_rate > 0:
+            raise DataError(
+                f"The model takes {self.shape[1]:,} samples at {self.sample_rate:g} Hz. For {x.shape[2]:,}, "
+                "state their sample_rate."
+            )
+        seconds = x.shape[2] / sample_rate
         if self.kind == "audio":
             self.check_length(seconds)
-        signals = (resampled([row], [rate] * len(row), self.sample_rate) for row in x.cpu().numpy())
+        elif abs(seconds - self.seconds) > 1 / min(sample_rate, self.sample_rate):
+            raise DataError(f"The model takes windows of {self.seconds:.4g} s, not {seconds:.4g} s.")
+        signals = (resampled([row], [sample_rate] * len(row), self.sample_rate) for row in x.cpu().numpy())
         return torch.from_numpy(np.stack([loudest(blocks, self.shape[1])[1] for blocks in signals]))
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from omegaconf import OmegaConf
+from sklearn.metrics import recall_score
 from support import BARE, QUICK, composed, config_of, failure, metric, run_cli, trained
 
 import misgiving
@@ -239,3 +240,10 @@ def test_a_comparison_keeps_different_models_and_test_sets_apart(digits):
     assert pd.read_csv("runs/comparison.csv")["variant"].nunique() == 3
     assert metric("runs/again", "novel", "msp", "auroc") == metric("warm", "novel", "msp", "auroc")
     assert not Path("runs/again/wandb").exists()
+
+
+def test_each_class_has_its_recall(trained_run):
+    test = pd.read_parquet(trained_run / "scores.parquet").query("set == 'test'")
+    expected = recall_score(test["label"].astype(int), test["prediction"].astype(int), average=None)
+    assert [metric(trained_run, "test", "model", f"recall/{digit}") for digit in range(8)] == pytest.approx(expected)
+    assert metric(trained_run, "test", "model", "lowest_recall") == pytest.approx(expected.min())

@@ -113,6 +113,28 @@ def test_clips_as_people_save_them(audio_run, capsys):
     assert "short.wav: too short" in failure(capsys, "score", audio_run, "new/short.wav")
 
 
+def test_padding_at_the_end_changes_little(audio_run):
+    monitor, clips = misgiving.load(audio_run), [beep(hertz) for hertz in (290, 310, 1150, 1250)]
+    plain, padded = (monitor.assess([np.pad(clip, (0, more)) for clip in clips], 8000) for more in (0, 5000))
+    assert plain.prediction.tolist() == padded.prediction.tolist() and plain.verdict.tolist() == padded.verdict.tolist()
+    with pytest.raises(misgiving.MisgivingError, match="state their sample_rate"):
+        monitor.calibrate(np.ones((200, 17_640)))
+    assert monitor.assess(np.zeros((1, 3200))).reason.tolist() == ["the signal is silent"]
+    assert len(monitor.assess(np.zeros((0, 3200)))) == len(monitor.stream().update([])) == 0
+
+
+def test_calibrating_on_a_patients_own_recording_ends_the_alarm(eeg_run, capsys):
+    for name in ("before.edf", "after.edf"):
+        write_edf(name, {channel: 1.5 * brain_wave(10, 1000) for channel in ("C3", "C4")}, 100)
+    assert scored(eeg_run, "after.edf", "monitor")["drift"].mean() > 0.9
+    assert "first for after.edf at " in capsys.readouterr().err
+    run_cli("calibrate", eeg_run, "before.edf", "-o", "own/bundle")
+    assert scored("own", "after.edf", "monitor")["drift"].mean() < 0.1
+    assert "--overwrite" in failure(capsys, "calibrate", eeg_run, "before.edf", "-o", "own/bundle")
+    run_cli("score", eeg_run, "before.edf", Path("after.edf").absolute(), "-o", "both.csv")
+    assert pd.read_csv("both.csv")["id"].unique().tolist() == ["before.edf", str(Path("after.edf").absolute())]
+
+
 def test_sound_in_parquet(audio_run):
     soundfile.write(file := io.BytesIO(), beep(1200, 16_000), 16_000, format="FLAC")
     pq.write_table(pa.table({"audio": [{"bytes": file.getvalue(), "path": "a.flac"}]}), "clips.parquet")

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import tone
 
-from misgiving.nn.spectrogram import Spectrogram, mel_edges
+from misgiving.nn.spectrogram import Centre, Spectrogram, mel_edges
 from misgiving.shifts.attacks import attack
 from misgiving.shifts.signal_corruptions import CORRUPTIONS
 from misgiving.waveforms import loudest, resampled, windows
@@ -67,3 +67,9 @@ def test_corruptions_grow_with_severity_at_any_scale(name):
     changes = [change(1, strength) for strength in strengths]
     assert changes[0] > 0 and changes == sorted(changes)
     assert change(256, strengths[2]) == pytest.approx(changes[2], rel=1e-3)
+
+
+@given(st.integers(-10, 10))
+def test_centring_undoes_a_move_in_time(frames):
+    x = torch.nn.functional.pad(torch.rand(2, 1, 4, 9), (15, 15))
+    torch.testing.assert_close(Centre()(x.roll(frames, 3)), Centre()(x), atol=1e-4, rtol=0)

@@ -28,21 +28,16 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--overwrite", action="store_true", help="replace another report in DIR")
     report.add_argument("--wandb", action="store_true", help="also publish it as a W&B report")
 
-    summaries = {"score": "accept, flag or reject each input", "monitor": "the same in time order, with drift alarms"}
-    for name, summary in summaries.items():
+    def with_inputs(name: str, summary: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary)
         command.add_argument("bundle", type=Path, metavar="BUNDLE", help="a bundle, or the run folder that holds it")
         command.add_argument(
-            "input",
-            nargs="?",
-            default="-",
+            "inputs",
+            nargs="*",
             metavar="INPUT",
-            help="an image, a sound or EDF file, a folder, Parquet or .npz; by default, paths are read from stdin",
+            help="images, sound or EDF files, folders, Parquet or .npz; by default, paths are read from stdin",
         )
-        command.add_argument(
-            "-o", "--output", type=Path, metavar="FILE", help=".csv or .parquet; default: CSV on stdout"
-        )
-        command.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+        command.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
         command.add_argument(
             "--model",
             metavar="MODULE:FUNCTION",
@@ -51,10 +46,20 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--channels", metavar="A,B", help="for EEG: the recording's channels to use, in the model's order"
         )
-        if name == "monitor":
-            command.add_argument(
-                "--state", type=Path, metavar="FILE", help="go on from this stream state, and keep it current"
-            )
+        return command
+
+    score = with_inputs("score", "accept, flag or reject each input")
+    monitor = with_inputs("monitor", "the same in time order, with drift alarms")
+    for command in (score, monitor):
+        command.add_argument(
+            "-o", "--output", type=Path, metavar="FILE", help=".csv or .parquet; default: CSV on stdout"
+        )
+    monitor.add_argument("--state", type=Path, metavar="FILE", help="go on from this stream state, and keep it current")
+
+    calibrate = with_inputs("calibrate", "copy a bundle, with thresholds from a site's own clean inputs")
+    calibrate.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="the new bundle")
+    for verdict in ("flag", "reject"):
+        calibrate.add_argument(f"--{verdict}-rate", type=float, metavar="SHARE", help="default: as in the bundle")
     return parser
 
 

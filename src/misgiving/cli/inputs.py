@@ -1,16 +1,20 @@
-"""What `score` and `monitor` read, and how they decode it."""
+"""What `score`, `monitor` and `calibrate` read, and how they decode it."""
 
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
+from itertools import chain
+from pathlib import Path, PurePosixPath
 from pkgutil import resolve_name
 from typing import Any
 
+import numpy as np
 from torch import nn
 
+from misgiving.allocator import keep_freed_memory
 from misgiving.console import progress, say
 from misgiving.data import readers
 from misgiving.data.chunks import Chunk
@@ -18,10 +22,10 @@ from misgiving.data.decoding import Decoded, decode, decode_with
 from misgiving.data.names import as_text
 from misgiving.errors import ConfigError
 from misgiving.forms import Kind, Pictures, Waveforms
-from misgiving.monitor import Monitor
+from misgiving.monitor import Assessment, Monitor, load
 
 
-def own_model(name: str) -> tuple[nn.Module, Any]:
+def _own_model(name: str) -> tuple[nn.Module, Any]:
     sys.path.insert(0, str(Path.cwd()))
     try:
         function = resolve_name(name)
@@ -33,27 +37,7 @@ def own_model(name: str) -> tuple[nn.Module, Any]:
     raise ConfigError(f"--model {name} must be a function that returns (network, preprocessing).")
 
 
-@dataclass(frozen=True)
-class Decoder:
-    kind: Kind
-    decode: Callable[[Chunk], Iterator[Decoded]]
-
-    @classmethod
-    def of(cls, monitor: Monitor, preprocessing: Any, channels: str | None, in_time_order: bool) -> "Decoder":
-        if monitor.guard is None:
-            raise ConfigError("This bundle was fitted to embeddings, so it cannot read files. Use it from Python.")
-        form = preprocessing or monitor.guard
-        if channels is not None:
-            names = [name.strip() for name in channels.split(",")]
-            if not (isinstance(form, Waveforms) and form.kind == "eeg" and len(names) == form.shape[0]):
-                raise ConfigError("--channels is for an EEG model, and needs one name for each of its channels.")
-            form = replace(form, channels=names)
-        if isinstance(form, Pictures | Waveforms):
-            return cls(form.kind, partial(decode, form=form, in_time_order=in_time_order))
-        return cls("images", partial(decode_with, transform=preprocessing, shape=tuple(monitor.guard.shape)))
-
-
-def from_stdin() -> Iterator[Chunk]:
+def _from_stdin() -> Iterator[Chunk]:
     if sys.stdin.isatty():
         say("Reading paths from stdin, one a line. End with Ctrl-D.")
     for line in sys.stdin.buffer:
@@ -61,11 +45,56 @@ def from_stdin() -> Iterator[Chunk]:
             yield Chunk([as_text(name)], [Path(name)])
 
 
-def from_path(path: Path, kind: Kind) -> Iterator[Chunk]:
+def _from_path(path: Path, kind: Kind, one_of_several: bool) -> Iterator[Chunk]:
     parts = readers.read(path, kind, labelled=False)
 
     def named(split: str, chunk: Chunk) -> Chunk:
-        numbered_by_split = len(parts) > 1 and not isinstance(chunk.inputs[0], Path)
-        return replace(chunk, ids=[f"{split}/{name}" for name in chunk.ids]) if numbered_by_split else chunk
+        are_files = isinstance(chunk.inputs[0], Path)
+        above = [as_text(str(path.parent if are_files and path.is_file() else path))] if one_of_several else []
+        above += [split] if len(parts) > 1 and not are_files else []
+        return replace(chunk, ids=[str(PurePosixPath(*above, name)) for name in chunk.ids]) if above else chunk
 
     return (named(split, chunk) for split, part in parts.items() for chunk in progress(part.chunks(), "Scoring"))
+
+
+def is_live(inputs: list[str]) -> bool:
+    return inputs in ([], ["-"])
+
+
+@dataclass(frozen=True)
+class Session:
+    """A bundle, and the way to decode files for it."""
+
+    monitor: Monitor
+    kind: Kind
+    decode: Callable[[Chunk], Iterator[Decoded]]
+
+    @classmethod
+    def of(cls, arguments: Namespace, in_time_order: bool) -> "Session":
+        keep_freed_memory()
+        network, preprocessing = _own_model(arguments.model) if arguments.model else (None, None)
+        monitor = load(arguments.bundle, network)
+        if monitor.guard is None:
+            raise ConfigError("This bundle was fitted to embeddings, so it cannot read files. Use it from Python.")
+        form = preprocessing or monitor.guard
+        if arguments.channels is not None:
+            names = [name.strip() for name in arguments.channels.split(",")]
+            if not (isinstance(form, Waveforms) and form.kind == "eeg" and len(names) == form.shape[0]):
+                raise ConfigError("--channels is for an EEG model, and needs one name for each of its channels.")
+            form = replace(form, channels=names)
+        if isinstance(form, Pictures | Waveforms):
+            return cls(monitor, form.kind, partial(decode, form=form, in_time_order=in_time_order))
+        assert preprocessing is not None  # or `load` would have asked for the network
+        return cls(monitor, "images", partial(decode_with, transform=preprocessing, shape=tuple(monitor.guard.shape)))
+
+    def assess(self, inputs: list[str]) -> Iterator[tuple[list[str], np.ndarray, Assessment]]:
+        """Ids, start times and results. Paths that do not exist are refused before the first."""
+        if is_live(inputs):
+            chunks = _from_stdin()
+        else:
+            chunks = chain(*(_from_path(Path(name), self.kind, len(inputs) > 1) for name in inputs))
+        return (self._assessed(chunk, decoded) for chunk in chunks for decoded in self.decode(chunk))
+
+    def _assessed(self, chunk: Chunk, decoded: Decoded) -> tuple[list[str], np.ndarray, Assessment]:
+        result = self.monitor.assess(decoded.inputs).with_rejected(decoded.problems)
+        return [chunk.ids[row] for row in decoded.rows], decoded.starts, result

@@ -8,62 +8,62 @@ from pathlib import Path
 
 import numpy as np
 
-from misgiving.allocator import keep_freed_memory
-from misgiving.cli.inputs import Decoder, from_path, from_stdin, own_model
+from misgiving.cli.inputs import Session, is_live
 from misgiving.cli.writers import Columns, check_target, writing
 from misgiving.console import say
 from misgiving.errors import DataError
-from misgiving.monitor import Assessment, load
+from misgiving.monitor import Assessment
 
 
 @dataclass
 class _Tally:
     verdicts: Counter[str] = field(default_factory=Counter)
     unusable: int = 0
+    drifting: int = 0
     first_problem: str = ""
+    first_alarm: str = ""
 
     def add(self, columns: Columns) -> None:
         self.verdicts.update(columns["verdict"].tolist())
-        rows = np.flatnonzero(np.isnan(columns["novelty"]))
-        if len(rows) and not self.unusable:
-            self.first_problem = f"{columns['id'][rows[0]]}: {columns['reason'][rows[0]]}"
-        self.unusable += len(rows)
+        unusable, alarms = np.flatnonzero(np.isnan(columns["novelty"])), np.flatnonzero(columns.get("drift", []))
+        if len(unusable) and not self.unusable:
+            self.first_problem = f"{columns['id'][unusable[0]]}: {columns['reason'][unusable[0]]}"
+        if len(alarms) and not self.drifting:
+            time = f" at {columns['start'][alarms[0]]:g} s" if "start" in columns else ""
+            self.first_alarm = columns["id"][alarms[0]] + time
+        self.unusable, self.drifting = self.unusable + len(unusable), self.drifting + len(alarms)
 
     def __str__(self) -> str:
-        text = "{accept:,} accepted, {flag:,} flagged, {reject:,} rejected".format_map(self.verdicts)
-        return text + (f". {self.unusable:,} could not be used, first {self.first_problem}" if self.unusable else "")
+        lines = ["{accept:,} accepted, {flag:,} flagged, {reject:,} rejected".format_map(self.verdicts)]
+        if self.drifting:
+            lines.append(f"The drift alarm was on for {self.drifting:,}, first for {self.first_alarm}")
+        if self.unusable:
+            lines.append(f"{self.unusable:,} could not be used, first {self.first_problem}")
+        return "\n".join(lines)
 
 
 def run(arguments: Namespace) -> None:
-    keep_freed_memory()
-    live, state = arguments.input == "-", getattr(arguments, "state", None)
+    live, state = is_live(arguments.inputs), getattr(arguments, "state", None)
     resumed = state if state and state.exists() else None
     append = live and bool(resumed) and not arguments.overwrite
     check_target(arguments.output, live, arguments.overwrite or append)
-    network, preprocessing = own_model(arguments.model) if arguments.model else (None, None)
-    monitor = load(arguments.bundle, network)
-    stream = monitor.stream(resumed) if arguments.command == "monitor" else None
-    decoder, tally = Decoder.of(monitor, preprocessing, arguments.channels, stream is not None), _Tally()
-    chunks = from_stdin() if live else from_path(Path(arguments.input), decoder.kind)
-    batches = ((chunk, decoded) for chunk in chunks for decoded in decoder.decode(chunk))
+    session, tally = Session.of(arguments, in_time_order=arguments.command == "monitor"), _Tally()
+    stream = session.monitor.stream(resumed) if arguments.command == "monitor" else None
+    batches = session.assess(arguments.inputs)
 
     def columns(ids: Sequence[str], starts: np.ndarray, result: Assessment) -> Columns:
-        times = {} if decoder.kind == "images" else {"start": starts.round(6)}
+        times = {} if session.kind == "images" else {"start": starts.round(6)}
         return {"id": np.array(ids, object), **times, **(stream.follow(result) if stream else result).columns()}
 
-    with writing(arguments.output, columns([], np.zeros(0), monitor.assess([])), live, append) as write:
-        for chunk, decoded in batches:
-            result = monitor.assess(decoded.inputs).with_rejected(decoded.problems)
-            write(rows := columns([chunk.ids[row] for row in decoded.rows], decoded.starts, result))
+    with writing(arguments.output, columns([], np.zeros(0), session.monitor.assess([])), live, append) as write:
+        for batch in batches:
+            write(rows := columns(*batch))
             tally.add(rows)
             if stream and state and live:
                 stream.save(state)
-        if (
-            decoder.kind != "images"
-            and Path(arguments.input).is_file()
-            and 0 < tally.unusable == tally.verdicts.total()
-        ):
-            raise DataError(tally.first_problem)  # a recording with no usable window has no result at all
+        one_recording = session.kind != "images" and len(arguments.inputs) == 1 and Path(arguments.inputs[0]).is_file()
+        if one_recording and 0 < tally.unusable == tally.verdicts.total():
+            raise DataError(tally.first_problem)
     if stream and state:
         stream.save(state)
     say(str(tally))

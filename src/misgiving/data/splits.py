@@ -39,6 +39,15 @@ class Splits:
         examples = replace(examples, labels=match_classes(examples.labels, self.all_classes, examples.origin))
         return examples[np.isin(examples.labels, self.classes)]
 
+    def describe(self, settings: DataSettings) -> str:
+        sizes = []
+        for split, examples in (("train", self.train), ("validate", self.val), ("test", self.test)):
+            title, names = named_groups(examples, settings)
+            count = len(set(names.tolist()) - {""})
+            groups = f" from {count} {title}{'s' * (count > 1)}"
+            sizes.append(f"{len(examples):,}{groups if count else ''} to {split}")
+        return f"{len(self.classes):,} classes of {self.form}: {', '.join(sizes)}."
+
     def doubts(self, settings: DataSettings) -> Iterator[str]:
         """What a reader of the results should know about these splits."""
         present = {name.casefold() for name in self.all_classes}

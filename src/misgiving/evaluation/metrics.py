@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -82,7 +83,8 @@ class Measurement:
         for facts in self.facts["sets"]:
             if facts["kind"] != "calibration":
                 for name, table, detectors in self._groups(facts):
-                    measure = self._novel if facts["kind"] == "novel" else self._labelled
+                    by_class = name == facts["name"] and facts["kind"] in ("clean", "corrupted")
+                    measure = self._novel if facts["kind"] == "novel" else partial(self._labelled, by_class=by_class)
                     yield from ((name, detector, values) for detector, values in measure(table, detectors))
             if facts["kind"] in ("clean", "corrupted", "novel", "control"):
                 yield from ((facts["name"], d, self._mistrust(facts, d)) for d in self.detectors)
@@ -138,11 +140,15 @@ class Measurement:
             values |= _share(name, verdict == word, "")
         return values | _trusted(verdict == "accept")
 
-    def _labelled(self, table: pd.DataFrame, detectors: list[str]) -> Iterator[tuple[str, Values]]:
+    def _labelled(self, table: pd.DataFrame, detectors: list[str], by_class: bool) -> Iterator[tuple[str, Values]]:
         errors, stopped = wrong(table), table["verdict"].to_numpy() != "accept"
         model: Values = {"count": len(table), **_share("accuracy", ~errors, "")}
         if "snr" in table and len(snr := table["snr"][np.isfinite(table["snr"])]):
             model["snr"] = snr.mean()
+        if by_class:
+            recalls = pd.Series(~errors).groupby(table["label"].to_numpy()).mean()
+            model["lowest_recall"] = recalls.min()
+            model |= {f"recall/{name}": value for name, value in recalls.items() if len(recalls) <= _MOST_GROUPS}
         yield "model", model
         yield (
             "monitor",

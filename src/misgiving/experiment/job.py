@@ -14,7 +14,7 @@ from misgiving.evaluation.scoring import EvaluationBatches, Scoring
 from misgiving.experiment import earlier, processes
 from misgiving.experiment.locks import owning
 from misgiving.experiment.planning import Plan, make_plan
-from misgiving.experiment.settings import Config
+from misgiving.experiment.settings import Config, data_settings_of
 from misgiving.experiment.store import code_version, digest, plugged_in_code
 from misgiving.experiment.tracking import tracked
 from misgiving.experiment.training import build_module, load_splits, make_trainer, train
@@ -36,6 +36,7 @@ def run_job(config: Config, own_folder: Path, overrides: list[str], sweep: str |
             own_folder.rmdir()  # under torchrun or srun, Hydra has made one for each process
     source = Run(Path(config["evaluate"])) if config["evaluate"] else None
     splits = load_splits(config)
+    say(description := splits.describe(data_settings_of(config)))
     module = build_module(config, splits)
     if source and not earlier.has_same_data(source, splits):
         raise DataError(f"The training data is no longer that of {source.folder}, so its test split cannot be trusted.")
@@ -58,6 +59,7 @@ def run_job(config: Config, own_folder: Path, overrides: list[str], sweep: str |
         "versions": {name: version(name) for name in _PACKAGES},
         "classes": splits.classes,
         "inputs": asdict(splits.form),
+        "description": description,
         "train": splits.train.facts(),
         "notes": plan.notes,
     }

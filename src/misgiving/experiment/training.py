@@ -63,6 +63,7 @@ def make_trainer(config: Config, callbacks: list[Callback], **fixed: Any) -> pl.
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", module="pytorch_lightning", category=FutureWarning)
+    warnings.filterwarnings("ignore", "The `srun` command is available")
     settings = {"enable_model_summary": False, "num_sanity_val_steps": 0, **config["trainer"], **fixed}
     settings["enable_progress_bar"] = settings["enable_progress_bar"] and sys.stdout.isatty()
     if settings["enable_progress_bar"]:

@@ -65,7 +65,7 @@ class Monitor:
 
         `rates` are `flag_rate`, `reject_rate`, `drift_rate` and `window`.
         """
-        wanted, probe = Rates(**rates), None if model is None else Probe(model, layers)
+        wanted, probe = Rates().changed(**rates), None if model is None else Probe(model, layers)
         reference, guard = gather_reference(probe, train_loader, val_loader, references, coreset)
         count, found = reference.val.logits.shape[1], class_names(train_loader)
         if classes is None:
@@ -97,22 +97,27 @@ class Monitor:
         weights = None if probe is None else fingerprint(probe.model.state_dict())
         return cls(detector, classes, rates, *calibrated, probe, guard, blueprint, weights, val.variance is not None)
 
-    def calibrate(self, loader: Any, **rates: Any) -> None:
+    def calibrate(self, loader: Any, sample_rate: float | None = None, **rates: Any) -> None:
         """Set new thresholds from a site's own clean data, which needs no labels. `rates` are as for `fit`."""
-        wanted, results = replace(self.rates, **rates), []
         one_batch = isinstance(loader, Outputs | torch.Tensor | np.ndarray)
-        for batch in progress(batches([loader] if one_batch else loader), "Calibrating"):
-            results.append(result := self.assess(batch.inputs))
+        source = progress(batches([loader] if one_batch else loader), "Calibrating")
+        self.calibrate_on(((batch.ids, self.assess(batch.inputs, sample_rate)) for batch in source), **rates)
+
+    def calibrate_on(self, results: Iterable[tuple[Sequence[str], Assessment]], **rates: Any) -> None:
+        """The same from the ids and assessments of that data."""
+        wanted, scores = self.rates.changed(**rates), [np.zeros((2, 0))]
+        for ids, result in results:
             for row in np.isnan(result.novelty).nonzero()[0]:
-                raise DataError(f"Cannot calibrate on input {batch.ids[row]}: {result.reason[row]}.")
-        risk, novelty = (np.concatenate([[], *(getattr(r, name) for r in results)]) for name in ("risk", "novelty"))
+                raise DataError(f"Cannot calibrate on input {ids[row]}: {result.reason[row]}.")
+            scores.append(np.stack([result.risk, result.novelty]))
+        risk, novelty = np.concatenate(scores, 1)
         self.thresholds, self.drift_test = _calibrated(risk, novelty, wanted)
         self.rates = wanted
 
     def assess(self, batch: Any, sample_rate: float | None = None) -> Assessment:
         """Judge a batch of inputs, or their `Outputs`. An input that cannot be used is rejected, with the reason.
 
-        Signals at another `sample_rate` than a built-in network's are resampled.
+        Signals need their `sample_rate` unless they have a built-in network's own rate and length.
         """
         if not len(batch):
             nothing = np.zeros(0)

@@ -16,7 +16,7 @@ _CAUSES = {
     "latent": "its distance from every class",
     "magnitude": "unusually strong features",
     "texture": "unusual texture, colour or spectrum",
-    "flatness": "unusual contrast",
+    "flatness": "unusual contrast or level",
     "layout": "its likeness to another class",
 }
 

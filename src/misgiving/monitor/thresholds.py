@@ -1,8 +1,9 @@
 """Conformal thresholds: a new clean input lies above one with at most the stated probability."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,11 @@ class Rates:
                 raise ConfigError(f"{name} is a share above 0 and up to 0.5, not {getattr(self, name)!r}.")
         if not (isinstance(self.window, int) and 2 <= self.window <= 100_000):
             raise ConfigError(f"window must be a whole number from 2 to 100,000, not {self.window!r}.")
+
+    def changed(self, **rates: Any) -> "Rates":
+        if unknown := rates.keys() - asdict(self).keys():
+            raise ConfigError(f"There is no option {unknown.pop()}. The rates are {', '.join(asdict(self))}.")
+        return replace(self, **rates)
 
     def check_enough(self, held_out: int) -> None:
         name, rate = min(("flag_rate", self.flag_rate), ("reject_rate", self.reject_rate), key=lambda pair: pair[1])

@@ -41,5 +41,17 @@ class Spectrogram(nn.Module):
             return (relative * 10 ** (self.depth / 10)).log1p() / 4
 
 
+class Centre(nn.Module):
+    """Rolls a spectrogram in time until its sound is in the middle, so that its place in the clip cannot be seen."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        frames = torch.arange(x.shape[3], device=x.device)
+        weights = x.pow(4).sum((1, 2), keepdim=True) + 1e-12  # the loud part decides, not the background
+        shift = (weights * frames).sum(3, keepdim=True) / weights.sum(3, keepdim=True) - (len(frames) - 1) / 2
+        before = (frames + shift.floor().long()).expand_as(x)
+        # Between two frames, so that rounding cannot make it jump.
+        return torch.lerp(x.gather(3, before % len(frames)), x.gather(3, (before + 1) % len(frames)), shift % 1)
+
+
 def mel_edges(low: float, high: float, bands: int) -> Tensor:
     return 700 * torch.linspace(math.log1p(low / 700), math.log1p(high / 700), bands + 2).expm1()

@@ -10,7 +10,7 @@ from torch import Tensor, fx, nn
 
 from misgiving.errors import ConversionError
 from misgiving.nn.activations import Rectifier
-from misgiving.nn.spectrogram import Spectrogram
+from misgiving.nn.spectrogram import Centre, Spectrogram
 
 
 class _Proxy(fx.Proxy):
@@ -21,7 +21,7 @@ class _Proxy(fx.Proxy):
 
 class _Tracer(fx.Tracer):
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
-        return isinstance(m, Rectifier | Spectrogram) or super().is_leaf_module(m, module_qualified_name)
+        return isinstance(m, Rectifier | Spectrogram | Centre) or super().is_leaf_module(m, module_qualified_name)
 
     def proxy(self, node: fx.Node) -> fx.Proxy:
         return _Proxy(node, self)

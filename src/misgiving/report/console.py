@@ -16,7 +16,7 @@ def _summary(variant: Variant) -> Table:
         columns.append((name, "failure_auroc", "failure AUROC", ".3f"))
     for name in variant.names("novel"):
         columns += [(name, "auroc", "AUROC", ".4f"), (name, "aupr", "AUPR", ".3f"), (name, "fpr80", "FPR80", ".3f")]
-    caption = "TMR and FMR at the static threshold. Errors and novel inputs are positive."
+    caption = "TMR and FMR are the shares of errors and of correct answers above the paper's static threshold."
     table = Table("detector", box=box.SIMPLE_HEAD, caption=caption, pad_edge=False, collapse_padding=True)
     table.columns[0].no_wrap = True
     for index, (name, _, title, _) in enumerate(columns):

@@ -34,7 +34,7 @@ _SECTIONS: dict[str, tuple[list[Any], list[Any]]] = {
     "Other sources": ([trust.counterfactual, trust.controls, trust.generalisation], []),
     "Streams": ([tables.streams], [score_figures.streams]),
     "Calibration": ([tables.calibration], [score_figures.reliability_diagram]),
-    "Details": ([tables.perturbations, tables.groups, tables.sources], []),
+    "Details": ([tables.perturbations, tables.recalls, tables.groups, tables.sources], []),
 }
 
 

@@ -183,6 +183,14 @@ def perturbations(study: Study) -> Iterator[Table]:
         yield Table("Noise and attacks", caption, ["Set", *header], rows)
 
 
+def recalls(study: Study) -> Iterator[Table]:
+    for name, variants in study.having("clean", "corrupted").items():
+        metrics = dict.fromkeys(m for v in variants for m in v.metrics["metric"].unique() if m.startswith("recall/"))
+        rows = [[m.removeprefix("recall/"), *(v.text(name, "model", m, PERCENT) for v in variants)] for m in metrics]
+        if rows:
+            yield Table(f"{name} by class", "Accuracy.", ["Class", *(variant.label for variant in variants)], rows)
+
+
 def groups(study: Study) -> Iterator[Table]:
     header = ["Model", "Group", "Inputs", "Accuracy", "Failure AUROC, own score", "Failure AUROC, msp", "Accepted"]
     for name, variants in study.having("clean", "corrupted").items():

@@ -18,7 +18,8 @@ def verdict(variant: Variant) -> list[tuple[str, str]]:
     lines = [
         (
             "Clean test data",
-            f"Accuracy is {text('test', 'model', 'accuracy', '.2%', True)}. The monitor flags "
+            f"Accuracy is {text('test', 'model', 'accuracy', '.2%', True)}, and "
+            f"{text('test', 'model', 'lowest_recall', PERCENT)} in the worst class. The monitor flags "
             f"{text('test', 'monitor', 'flagged', PERCENT)} and rejects {text('test', 'monitor', 'rejected', PERCENT)} "
             f"of these inputs, where {rates['flag_rate']:.1%} and {rates['reject_rate']:.1%} were allowed.",
         )
@@ -28,7 +29,7 @@ def verdict(variant: Variant) -> list[tuple[str, str]]:
             lines.append(
                 (
                     f"Errors on {name}",
-                    f"At an accuracy of {text(name, 'model', 'accuracy', PERCENT)}, risk catches "
+                    f"At an accuracy of {text(name, 'model', 'accuracy', PERCENT)}, risk's shipped threshold catches "
                     f"{text(name, 'risk', 'tmr_shipped', PERCENT)} of the errors and flags "
                     f"{text(name, 'risk', 'fmr_shipped', PERCENT)} of the correct answers. Its AUROC is "
                     f"{text(name, 'risk', 'failure_auroc', interval=True)}, against "

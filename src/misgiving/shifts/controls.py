@@ -25,11 +25,12 @@ def _via_another_rate(signal: np.ndarray, form: Waveforms) -> np.ndarray:
 
 
 def _trimmed(signal: np.ndarray, form: Waveforms) -> np.ndarray:
-    """Cut down to its sound, and so padded on reading."""
+    """Cut down to its sound, and padded at the end."""
     energy = np.square(signal - signal.mean(), dtype=np.float64).sum(0).cumsum()
     first, last = energy.searchsorted([_TRIMMED_ENERGY * energy[-1], (1 - _TRIMMED_ENERGY) * energy[-1]])
     margin = round(_MARGIN_SECONDS * form.sample_rate)
-    return loudest([signal[:, max(0, first - margin) : last + margin]], form.shape[1])[1]
+    sound = signal[:, max(0, first - margin) : last + margin]
+    return np.pad(sound, [(0, 0), (0, form.shape[1] - sound.shape[1])], "mean")
 
 
 class Controls(Shift):

@@ -36,7 +36,7 @@ def open_audio(file: File) -> Iterator[Recording]:
             rate = check_rate(sound.samplerate)
             yield Recording([rate], sound.frames / rate, None, lambda: _blocks(sound))
     except soundfile.LibsndfileError as error:
-        raise DataError(f"unreadable or cut-off file: {error.error_string.rstrip('.')}") from error
+        raise DataError(f"cut off, or not WAV, FLAC, Ogg, MP3 or AIFF ({error.error_string.rstrip('.')})") from error
     except OSError as error:
         raise DataError(f"unreadable file: {error.strerror}") from error
 

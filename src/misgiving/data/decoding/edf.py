@@ -39,7 +39,7 @@ def _read(path: Path) -> Any:
     except OSError as error:
         raise DataError(f"unreadable file: {error.strerror}") from error
     except Exception as error:  # edfio raises whatever its parser meets
-        raise DataError("unreadable file: its EDF header is cut off or damaged") from error
+        raise DataError("not an EDF file, or its header is cut off or damaged") from error
 
 
 def duration_of(path: Path) -> float:

@@ -140,6 +140,12 @@ def test_a_row_without_times_labels_the_rest_and_a_short_interval_is_named(recor
     assert labels == ["rest"] * 2 + ["fit"] * 2 + ["rest"] * 4 and "a.edf at 15 s" in capsys.readouterr().err
 
 
+def test_flat_windows_are_left_out(capsys):
+    loose = {name: np.where(np.arange(4000) < 800, 0, x) for name, x in CHANNELS.items()}
+    assert len(windows_of(write_edf("loose.edf", loose))) == 8
+    assert "flat: loose.edf@0.00, loose.edf@2.00" in capsys.readouterr().err
+
+
 def test_recordings_are_split_before_they_are_windowed():
     x = np.random.default_rng(0).normal(size=(30, 1, 2500)) * 40
     np.savez("a.npz", x=x, y=np.arange(30) % 2, sample_rate=100)

@@ -93,6 +93,16 @@ def _without_short_intervals(chunk: Chunk, form: Form) -> Chunk:
     return Chunk(list(compress(chunk.ids, fits)), list(compress(intervals, fits)), labels, columns)
 
 
+def _without_flat_windows(examples: Examples, form: Form) -> Examples:
+    """A monitor rejects these unseen, so they must not set its thresholds."""
+    flat = np.concatenate([np.isin(np.arange(len(x)), list(form.admit(x)[1])) for x in examples.pieces()])
+    if flat.mean() > 0.5:
+        raise DataError(f"{examples.origin} is mostly flat, or not in microvolts. An .npz file can state its `unit`.")
+    if flat.any():
+        say(f"Left out as flat: {listing(examples.ids[flat].tolist())}")
+    return examples[~flat]
+
+
 def _decoded(part: Part, form: Form) -> Iterator[tuple[Chunk, Decoded]]:
     for chunk in (_without_short_intervals(chunk, form) for chunk in part.chunks()):
         for decoded in decode(chunk, form):
@@ -119,4 +129,5 @@ def collect(part: Part, form: Form, names: list[str] | None = None) -> Examples:
         raise DataError(f"{part.origin} is empty.")
     shared = [name for name in columns[0] if all(name in piece for piece in columns)]
     joined = {name: np.concatenate([piece[name] for piece in columns]) for name in shared}
-    return Examples(part.origin, shelf, np.arange(shelf.count), np.concatenate(labels), np.array(ids), joined)
+    examples = Examples(part.origin, shelf, np.arange(shelf.count), np.concatenate(labels), np.array(ids), joined)
+    return _without_flat_windows(examples, form) if form.kind == "eeg" else examples

@@ -71,15 +71,13 @@ def _refuse_labelled(extra: Part) -> None:
             )
 
 
-def _check_training_set(train: Examples, form: Form) -> None:
+def _check_labelled(train: Examples, form: Form) -> None:
     if (train.labels == "").any():
         table = ", or a table of intervals (file, start, end, label)" if form.kind == "eeg" else ""
         raise DataError(
             f"{train.origin}: input {train.ids[train.labels == ''][0]} has no label. Training needs class folders, "
             f"a label column or an array y{table}."
         )
-    if form.kind == "eeg" and 2 * len(problems := form.admit((some := train.sample(20)).read())[1]) > len(some):
-        raise DataError(f"{train.origin}: {problems.popitem()[1]}. An .npz file can state its `unit`.")
 
 
 def _held_out(settings: DataSettings, classes: list[str]) -> list[str]:
@@ -103,7 +101,7 @@ def make_splits(parts: dict[str, Part], settings: DataSettings) -> Splits:
         _refuse_labelled(parts[UNSPLIT])
     form, names = choose_form(source, settings), source.names or settings.classes
     train = collect(source, form, names)
-    _check_training_set(train, form)
+    _check_labelled(train, form)
     all_classes = classes_of(train.labels, names)
     unseen = _held_out(settings, all_classes)
     classes = [name for name in all_classes if name not in unseen]

@@ -24,6 +24,8 @@ from misgiving.monitor.thresholds import Rates
 from misgiving.probe import Probe
 from misgiving.shifts.base import Batch, EvaluationSet
 
+_MOST_HELD_OUT = 20_000  # their features are held in memory
+
 
 class EvaluationBatches:
     """All sets as one test loader. Each batch knows its set, and is the same for any number of processes."""
@@ -59,7 +61,8 @@ class Scoring(pl.Callback):
         say("Fitting the monitor and the detectors")
         settings, splits = self.facts["config"]["monitor"], self.splits
         self.probe = Probe(module.classifier, settings["layers"])
-        train, val = (OrderedBatches(examples, splits.classes) for examples in (splits.train, splits.val))
+        held_out = splits.val.sample(_MOST_HELD_OUT)
+        train, val = (OrderedBatches(examples, splits.classes) for examples in (splits.train, held_out))
         reference, _ = gather_reference(self.probe, train, val, settings["references"], settings["coreset"])
         combined = Combined(settings["novelty"], settings["ablation"])
         monitor = Monitor.from_reference(combined, reference, splits.classes, self.rates, splits.form, module.blueprint)

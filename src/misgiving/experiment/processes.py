@@ -32,12 +32,12 @@ _patient_groups: list[Any] = []
 
 
 def share() -> Share:
-    return Share(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else WHOLE
+    return Share(dist.get_rank(), dist.get_world_size()) if is_one_of_several() else WHOLE
 
 
 def is_one_of_several() -> bool:
     """It stays true after a failure, which this process must not outlive: the others would wait for it."""
-    return dist.is_initialized()
+    return bool(_patient_groups)
 
 
 def is_first() -> bool:
@@ -47,14 +47,14 @@ def is_first() -> bool:
 def from_first(work: Callable[[], T]) -> T:
     """Done by the first process, while the others wait for the result."""
     result: list[Any] = [work() if is_first() else None]
-    if dist.is_initialized():
+    if is_one_of_several():
         dist.broadcast_object_list(result, group=_patient_groups[-1])
     return result[0]
 
 
 def environment() -> ClusterEnvironment:
     """Stated, or Lightning would take a single job under Slurm for one of several processes."""
-    return (_launcher() if dist.is_initialized() else None) or LightningEnvironment()
+    return (_launcher() if is_one_of_several() else None) or LightningEnvironment()
 
 
 def _launcher() -> ClusterEnvironment | None:
@@ -89,6 +89,8 @@ def launch(job: Callable[[], None], trainer: dict[str, Any]) -> None:
     """
     count, nodes, launcher = _count(trainer), trainer["num_nodes"], _launcher()
     backend = "nccl" if _uses_gpus(trainer) else "gloo"
+    if trainer.get("strategy", "ddp") not in ("ddp", "ddp_find_unused_parameters_true"):
+        raise ConfigError("trainer.strategy can only be ddp, which trainer.devices above 1 chooses by itself.")
     if launcher and launcher.world_size() != count * nodes:
         raise ConfigError(
             f"{launcher.world_size()} processes were started, but trainer.devices × num_nodes is {count * nodes}."

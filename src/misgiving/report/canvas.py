@@ -13,15 +13,7 @@ from matplotlib.ticker import LogLocator
 from misgiving.files import atomic
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Lines also differ in dashes or markers.
-BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, BLACK = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#56B4E9",
-    "#000000",
-)
+BLUE, ORANGE, GREEN, VERMILION, PURPLE, BLACK = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#000000"
 LINES: list[dict[str, Any]] = [
     {"color": colour, "linestyle": dashes}
     for colour, dashes in zip(

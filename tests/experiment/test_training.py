@@ -16,7 +16,15 @@ from misgiving.experiment import training
 from misgiving.experiment.planning import make_plan
 from misgiving.models import Method
 
-FOR_SIGNALS = ("audio", "eeg", "speech_commands", "fsdd", "controls", "signal_energy")  # see tests/signals
+FOR_SIGNALS = (
+    "audio",
+    "audio_absolute",
+    "eeg",
+    "speech_commands",
+    "fsdd",
+    "controls",
+    "signal_energy",
+)  # see tests/signals
 
 
 def options(group):

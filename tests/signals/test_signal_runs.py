@@ -68,6 +68,13 @@ def test_every_model_trains_on_signals(home, data, model):
     assert history[-1]["val/accuracy"] > 0.9
 
 
+def test_a_dozen_steps_are_enough_for_batch_norm(home):
+    _, history = trained(
+        "model=plain", "data=custom", f"data.path={home / 'clips'}", "recipe.epochs=3", "net.width=1.0"
+    )
+    assert history[-1]["val/accuracy"] > 0.9
+
+
 @pytest.mark.parametrize("run", ["audio_run", "eeg_run"])
 def test_a_run_has_noise_attacks_controls_and_pictures(run, request):
     run = request.getfixturevalue(run)
@@ -217,7 +224,7 @@ def test_bonn_against_new_delhi(shared):
 
 def test_the_generalisation_sweep_correlates_mistrust_with_accuracy(real_root):
     options = [o for o in BARE if o != "shift=none"] + [f"data.root={real_root}", "statistical.sigmas=[0.1]"]
-    grid = ["recipe.warp=0.0", "data.train_share=0.05", "recipe.equalise=0.0", "recipe.epochs=1,2,4,8,16"]
+    grid = ["net=audio_absolute", "data.train_share=0.05", "recipe.equalise=0.0", "recipe.epochs=1,2,4,8,16"]
     run_cli("train", "sweep=generalisation", *options, *grid, "hydra.sweep.dir=grid")
     assert "Does mistrust on fsdd track the accuracy there?" in Path("grid/report.html").read_text("utf-8")
     assert Path("grid/figures/generalisation_fsdd.png").exists()

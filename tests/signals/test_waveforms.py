@@ -37,13 +37,16 @@ def test_windows_and_the_loudest_stretch_against_brute_force(length, cuts):
 
 def test_the_spectrogram_against_scipy():
     x = np.random.default_rng(0).normal(size=900) * 30 + 1000
-    found = Spectrogram(200, 0.5, 25, torch.arange(0.0, 41, 2), None)(torch.tensor(x).float().view(1, 1, -1))
+    found = Spectrogram(200, 0.5, 25, torch.arange(0.0, 41, 2), 1e-3, False)(torch.tensor(x).float().view(1, 1, -1))
     power = scipy.signal.spectrogram(x, 200, "hann", 100, 75, scaling="spectrum")[2] / 2
     np.testing.assert_allclose(found[0, 0], np.log(power[1:20] + 1e-3) / 4, atol=1e-3)
 
 
 def test_audio_features_ignore_gain_and_a_quiet_background():
-    front, word = Spectrogram(8000, 0.032, 160, mel_edges(60, 3600, 32), 35), tone(500, 1, 8000) * np.hanning(8000) ** 9
+    front, word = (
+        Spectrogram(8000, 0.032, 160, mel_edges(60, 3600, 32), 10**-3.5, True),
+        tone(500, 1, 8000) * np.hanning(8000) ** 9,
+    )
     x = torch.tensor(word).float().view(1, 1, -1)
     torch.testing.assert_close(front(x * 1e-3), front(x), atol=1e-3, rtol=0)
     torch.testing.assert_close(front(x + 1e-4 * torch.randn(x.shape)), front(x), atol=0.01, rtol=0)

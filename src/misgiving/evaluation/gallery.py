@@ -24,7 +24,9 @@ def _thumbnails(images: Tensor) -> np.ndarray:
 
 def _spectrograms(clips: Tensor, rate: float) -> np.ndarray:
     hop, edges = max(1, clips.shape[2] // _WIDTH), mel_edges(60, rate / 2, 48)
-    power = F.interpolate(Spectrogram(rate, 0.032, hop, edges, 60)(clips), (_HEIGHT, _WIDTH), mode="bilinear")[:, 0]
+    power = F.interpolate(
+        Spectrogram(rate, 0.032, hop, edges, 1e-6, relative=True)(clips), (_HEIGHT, _WIDTH), mode="bilinear"
+    )[:, 0]
     return colormaps["magma"]((power / power.max().clamp_min(1e-6)).flip(1).numpy(), bytes=True)[..., :3]
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import pytorch_lightning as pl
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torchmetrics.aggregation import MeanMetric
 
 from misgiving.errors import TrainingError
@@ -73,6 +73,10 @@ class Method(pl.LightningModule):
 
     def on_train_start(self) -> None:
         self._total_steps = self.trainer.estimated_stepping_batches
+        # At its usual pace, batch norm would end a very short training with statistics close to their starting values.
+        for layer in self.classifier.modules():
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) and layer.num_batches_tracked == self.global_step:
+                layer.momentum = min(1.0, max(0.1, 10 / self._total_steps))
 
     def training_step(self, batch: tuple[Tensor, Tensor], index: int) -> Tensor:
         if len(self._unchecked) >= _STEPS_BETWEEN_CHECKS:

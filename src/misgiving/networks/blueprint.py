@@ -29,7 +29,7 @@ IMAGE_NETWORKS = {
         images.mlp,
     )
 }
-SIGNAL_NETWORKS = {network.__name__: network for network in (signals.audio, signals.eeg)}
+SIGNAL_NETWORKS = {network.__name__: network for network in (signals.audio, signals.audio_absolute, signals.eeg)}
 
 
 def _vdp(rule: str, make: Callable[[], nn.Module], **options: Any) -> nn.Module:

@@ -1,4 +1,4 @@
-"""The networks for audio and EEG. Both take the waveform, and begin with a fixed spectrogram."""
+"""The networks for audio and EEG. They take the waveform, and begin with a fixed spectrogram."""
 
 import torch
 from torch import nn
@@ -8,17 +8,7 @@ from misgiving.networks.layout import Layout
 from misgiving.nn.spectrogram import Centre, Spectrogram, mel_edges
 
 _BELOW_RESAMPLING = 0.45  # of the sample rate: higher up, a resampler's filter would give a recording away
-_MEL_BANDS, _AUDIO_DEPTH = 32, 35.0
-_HIGHEST_EEG = 100  # Hz
-_MOST_FRAMES = 128
-
-
-def _front(layout: Layout, frame: float, hop: float, edges: torch.Tensor, depth: float | None) -> nn.Module:
-    rate = layout.sample_rate
-    assert rate is not None
-    if layout.shape[1] < (size := round(frame * rate)):
-        raise ConfigError(f"This network needs inputs of at least {frame:g} s.")
-    return Spectrogram(rate, frame, min(size, max(round(hop * rate), layout.shape[1] // _MOST_FRAMES)), edges, depth)
+_MEL_BANDS, _HIGHEST_EEG, _MOST_FRAMES = 32, 100, 128
 
 
 def _sample_rate(layout: Layout, least: float) -> float:
@@ -27,10 +17,19 @@ def _sample_rate(layout: Layout, least: float) -> float:
     return layout.sample_rate
 
 
-def audio(layout: Layout) -> nn.Module:
-    """32 mel bands every 20 ms, with the sound in the middle, and six convolutions as in `compact`."""
-    edges = mel_edges(60, _BELOW_RESAMPLING * _sample_rate(layout, least=1000), _MEL_BANDS)
-    layers = {"spectrogram": _front(layout, 0.032, 0.02, edges, _AUDIO_DEPTH), "centre": Centre()}
+def _framing(layout: Layout, rate: float, seconds: float, hop: float) -> tuple[float, float, int]:
+    if layout.shape[1] < (size := round(seconds * rate)):
+        raise ConfigError(f"This network needs inputs of at least {seconds:g} s.")
+    return rate, seconds, min(size, max(round(hop * rate), layout.shape[1] // _MOST_FRAMES))
+
+
+def _mel_spectrogram(layout: Layout, floor: float, relative: bool) -> dict[str, nn.Module]:
+    rate = _sample_rate(layout, least=1000)
+    edges = mel_edges(60, _BELOW_RESAMPLING * rate, _MEL_BANDS)
+    return {"spectrogram": Spectrogram(*_framing(layout, rate, 0.032, 0.02), edges, floor, relative)}
+
+
+def _six_convolutions(layout: Layout, layers: dict[str, nn.Module]) -> nn.Module:
     channels = layout.shape[0]
     for index, count in enumerate((32, 32, 64, 64, 128, 256), start=1):
         layers |= layout.unit(str(index), channels, layout.filters(count), pool=bool(index % 2))
@@ -38,12 +37,24 @@ def audio(layout: Layout) -> nn.Module:
     return layout.with_head(layers | {"average": nn.AdaptiveAvgPool2d(1)}, channels)
 
 
+def audio(layout: Layout) -> nn.Module:
+    """32 mel bands every 20 ms, down to 35 dB below the peak and with the sound in the middle."""
+    return _six_convolutions(layout, _mel_spectrogram(layout, 10**-3.5, relative=True) | {"centre": Centre()})
+
+
+def audio_absolute(layout: Layout) -> nn.Module:
+    """The usual log-mel spectrogram, which shows gain, background and padding too."""
+    return _six_convolutions(layout, _mel_spectrogram(layout, 1e-14, relative=False))
+
+
 def eeg(layout: Layout) -> nn.Module:
     """Each channel's power in bands of 2 Hz, eight times a second, and three convolutions along time."""
-    edges = torch.arange(0.0, min(_HIGHEST_EEG, _BELOW_RESAMPLING * _sample_rate(layout, least=16)), 2)
-    layers = {"spectrogram": _front(layout, 0.5, 0.125, edges, None), "bands": nn.Flatten(1, 2)}
-    channels = layout.shape[0] * (len(edges) - 2)
+    rate = _sample_rate(layout, least=16)
+    edges = torch.arange(0.0, min(_HIGHEST_EEG, _BELOW_RESAMPLING * rate), 2)
+    front = Spectrogram(*_framing(layout, rate, 0.5, 0.125), edges, 1e-3, relative=False)
+    layers: dict[str, nn.Module] = {"spectrogram": front, "bands": nn.Flatten(1, 2)}
+    channels, filters = layout.shape[0] * (len(edges) - 2), layout.filters(64)
     for index, stride in enumerate((1, 2, 2), start=1):
-        layers[f"conv{index}"] = nn.Conv1d(channels, channels := layout.filters(64), 5, stride, 2, bias=False)
-        layers |= {f"norm{index}": nn.BatchNorm1d(channels), f"act{index}": layout.activation()}
-    return layout.with_head(layers | {"average": nn.AdaptiveAvgPool1d(1)}, channels)
+        layers[f"conv{index}"] = nn.Conv1d(channels if index == 1 else filters, filters, 5, stride, 2, bias=False)
+        layers |= {f"norm{index}": nn.BatchNorm1d(filters), f"act{index}": layout.activation()}
+    return layout.with_head(layers | {"average": nn.AdaptiveAvgPool1d(1)}, filters)

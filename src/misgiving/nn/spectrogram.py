@@ -17,16 +17,18 @@ def _triangles(frequencies: Tensor, edges: Tensor) -> Tensor:
 class Spectrogram(nn.Module):
     """N×C×T signals to N×C×bands×frames of log power. A constant offset has no effect.
 
-    With a `depth` in dB, the power is relative to the signal's loudest band and frame, and what lies further below
-    is silence: then neither gain, nor padding, nor a quiet background can be seen.
+    What lies below the `floor` is silence. If the power is `relative` to the signal's loudest band and frame,
+    neither gain, nor padding, nor a quiet background can be seen.
     """
 
     window: Tensor
     bands: Tensor
 
-    def __init__(self, sample_rate: float, frame_seconds: float, hop: int, edges: Tensor, depth: float | None) -> None:
+    def __init__(
+        self, sample_rate: float, frame_seconds: float, hop: int, edges: Tensor, floor: float, relative: bool
+    ) -> None:
         super().__init__()
-        self.hop, self.depth, size = hop, depth, round(frame_seconds * sample_rate)
+        self.hop, self.floor, self.relative, size = hop, floor, relative, round(frame_seconds * sample_rate)
         self.register_buffer("window", torch.hann_window(size) * (2 / size))
         self.register_buffer("bands", _triangles(torch.fft.rfftfreq(size, 1 / sample_rate), edges).T.contiguous())
 
@@ -35,10 +37,10 @@ class Spectrogram(nn.Module):
             frames = x.unfold(2, len(self.window), self.hop)
             spectrum = torch.fft.rfft((frames - frames.mean(3, keepdim=True)) * self.window)
             power = ((spectrum.real.square() + spectrum.imag.square()) @ self.bands).transpose(2, 3)
-            if self.depth is None:
-                return (power + 1e-3).log() / 4
-            relative = power / (power.amax((1, 2, 3), keepdim=True) + 1e-20)
-            return (relative * 10 ** (self.depth / 10)).log1p() / 4
+            if not self.relative:
+                return (power + self.floor).log() / 4
+            share = power / (power.amax((1, 2, 3), keepdim=True) + 1e-20)
+            return (share * (1 / self.floor)).log1p() / 4
 
 
 class Centre(nn.Module):

@@ -1,6 +1,6 @@
 # @package _global_
 # Does mistrust on a second corpus reveal a model that generalises badly? python train.py sweep=generalisation
-# The models differ in how much of their data they see, and in their augmentation.
+# The models differ in their front end, in how much of their data they see, and in their augmentation.
 defaults:
   - override /data: speech_commands
   - override /shift: fsdd
@@ -9,7 +9,7 @@ hydra:
   sweeper:
     params:
       model: plain
+      net: audio,audio_absolute
       recipe.epochs: 15
-      data.train_share: 1.0,0.15,0.03
-      recipe.warp: 0.0,0.07
+      data.train_share: 1.0,0.2,0.05
       recipe.equalise: 0.0,10.0

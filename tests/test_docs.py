@@ -76,10 +76,10 @@ def run_line(line, monkeypatch):
     if ONLY_COMPOSED.search(line):
         assert composed(*(word.split(",")[0] for word in arguments[1:] if word != "-m"))
     elif arguments[0] == "train":
-        # One seed and one shift, where the line would have many.
+        # One seed, and for the long studies no shift.
         arguments = [re.sub(r"^(seed=0),.*", r"\1", word) for word in arguments]
         fewer = [] if "sweep=" not in line else ["seed=0"] + ["shift=none"] * bool(re.search("paper|abla|lapse", line))
-        run_cli("train", *SHORT, *arguments[1:], *fewer)
+        run_cli("train", *SHORT, *arguments[1:], *fewer, *(QUICK if "warm_start=" in line else []))
     else:
         run_cli(*arguments)
 

@@ -33,7 +33,7 @@ class NotApplicableError(MisgivingError):
     """A detector needs something that this model does not have."""
 
 
-class WriteError(MisgivingError):
+class WriteError(MisgivingError, OSError):
     """A result could not be written, as on a full disk."""
 
 

@@ -21,7 +21,7 @@ from misgiving.monitor.fitting import gather_reference
 from misgiving.outputs import Outputs
 from misgiving.probe import Probe
 
-NAMES = [name for name in ours.__all__ if name not in ("Detector", "Reference", "Variance")]
+NAMES = [name for name in ours.__all__ if name not in ("Detector", "Reference", "SignalEnergy", "Variance")]
 
 
 def reference_for(model, count=600):

@@ -86,7 +86,7 @@ def full_disk():
 def test_a_full_disk_is_named_and_costs_no_finished_epoch(small, full_disk, monkeypatch, capsys, after):
     job = ["train", *BARE, small, "model=plain", "hydra.run.dir=run"]
     with monkeypatch.context() as patch:
-        for module in ("experiment.store", "evaluation.scoring"):
+        for module in ("experiment.checkpoints", "evaluation.scoring"):
             patch.setattr(f"misgiving.{module}.say", lambda text: text.startswith(after) and full_disk(True))
         message = failure(capsys, *job)
         full_disk(False)

@@ -138,10 +138,10 @@ def test_a_nan_loss_stops_and_a_resumed_run_ends_where_an_undisturbed_one_does(s
     settings = [small, "model=bbb", "recipe.shift=2", "recipe.batch_size=40"]
     undisturbed, history = trained(*settings, "store=elsewhere")
     with monkeypatch.context() as patch:
-        spoil_step(patch, 8, lambda x: x * torch.nan)
+        spoil_step(patch, 5, lambda x: x * torch.nan)
         message = failure(capsys, "train", *BARE, *settings)
     (checkpoint,) = Path("outputs/store").glob("*/last.ckpt")
-    assert "NaN or infinite at step 8" in message and str(checkpoint) in message
+    assert "NaN or infinite at step 5" in message and str(checkpoint) in message
     assert all(value.isfinite().all() for value in torch.load(checkpoint, weights_only=True)["state_dict"].values())
     resumed, resumed_history = trained(*settings)
     assert "Resuming" in capsys.readouterr().err

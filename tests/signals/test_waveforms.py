@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import tone
 
+from misgiving.detectors import SignalEnergy
 from misgiving.nn.spectrogram import Centre, Spectrogram, mel_edges
+from misgiving.outputs import Outputs
 from misgiving.shifts.attacks import attack
 from misgiving.shifts.signal_corruptions import CORRUPTIONS
 from misgiving.waveforms import loudest, resampled, windows
@@ -76,3 +78,11 @@ def test_corruptions_grow_with_severity_at_any_scale(name):
 def test_centring_undoes_a_move_in_time(frames):
     x = torch.nn.functional.pad(torch.rand(2, 1, 4, 9), (15, 15))
     torch.testing.assert_close(Centre()(x.roll(frames, 3)), Centre()(x), atol=1e-4, rtol=0)
+
+
+def test_the_trivial_baselines():
+    x = np.stack([np.pad(tone(7, 1, 100)[1:], (20, 31)), 3 * tone(7, 1.5, 100)])[:, None]
+    (detector := SignalEnergy()).fitted = True
+    columns = detector.columns(Outputs(torch.zeros(2, 2), {}, inputs=torch.from_numpy(x)))
+    np.testing.assert_allclose(columns["signal_energy"], np.log(x.var(2, ddof=1))[:, 0])
+    np.testing.assert_allclose(columns["padding"], [49 / 149, 0])

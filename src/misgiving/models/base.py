@@ -75,8 +75,9 @@ class Method(pl.LightningModule):
         self._total_steps = self.trainer.estimated_stepping_batches
         # At its usual pace, batch norm would end a very short training with statistics close to their starting values.
         for layer in self.classifier.modules():
-            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) and layer.num_batches_tracked == self.global_step:
-                layer.momentum = min(1.0, max(0.1, 10 / self._total_steps))
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+                from_scratch = layer.num_batches_tracked == self.global_step
+                layer.momentum = min(1.0, max(0.1, 10 / self._total_steps)) if from_scratch else 0.1
 
     def training_step(self, batch: tuple[Tensor, Tensor], index: int) -> Tensor:
         if len(self._unchecked) >= _STEPS_BETWEEN_CHECKS:

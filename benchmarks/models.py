@@ -18,7 +18,7 @@ from misgiving.models import Method
 from misgiving.networks import Blueprint
 from misgiving.nn import ELU, predictive_variance_of
 
-SHAPES = {"compact": (3, 32, 32), "paper_mnist": (1, 28, 28), "paper_cifar10": (3, 32, 32), "resnet18": (3, 32, 32)}
+SHAPES = {"paper_mnist": (1, 28, 28)} | dict.fromkeys(("paper_cifar10", "compact", "resnet9", "resnet18"), (3, 32, 32))
 VDP, BASELINES = ["exvdp", "unvdp", "envdp"], ["mcdropout", "bbb", "ensemble"]
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 

@@ -62,7 +62,7 @@ def is_live(inputs: list[str]) -> bool:
 
 
 @dataclass(frozen=True)
-class Session:
+class Scorer:
     """A bundle, and the way to decode files for it."""
 
     monitor: Monitor
@@ -70,7 +70,7 @@ class Session:
     decode: Callable[[Chunk], Iterator[Decoded]]
 
     @classmethod
-    def of(cls, arguments: Namespace, in_time_order: bool) -> "Session":
+    def of(cls, arguments: Namespace, in_time_order: bool) -> "Scorer":
         keep_freed_memory()
         network, preprocessing = _own_model(arguments.model) if arguments.model else (None, None)
         monitor = load(arguments.bundle, network)

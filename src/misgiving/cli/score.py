@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from misgiving.cli.inputs import Session, is_live
+from misgiving.cli.inputs import Scorer, is_live
 from misgiving.cli.writers import Columns, check_target, writing
 from misgiving.console import say
 from misgiving.errors import DataError
@@ -47,21 +47,21 @@ def run(arguments: Namespace) -> None:
     resumed = state if state and state.exists() else None
     append = live and bool(resumed) and not arguments.overwrite
     check_target(arguments.output, live, arguments.overwrite or append)
-    session, tally = Session.of(arguments, in_time_order=arguments.command == "monitor"), _Tally()
-    stream = session.monitor.stream(resumed) if arguments.command == "monitor" else None
-    batches = session.assess(arguments.inputs)
+    scorer, tally = Scorer.of(arguments, in_time_order=arguments.command == "monitor"), _Tally()
+    stream = scorer.monitor.stream(resumed) if arguments.command == "monitor" else None
+    batches = scorer.assess(arguments.inputs)
 
     def columns(ids: Sequence[str], starts: np.ndarray, result: Assessment) -> Columns:
-        times = {} if session.kind == "images" else {"start": starts.round(6)}
+        times = {} if scorer.kind == "images" else {"start": starts.round(6)}
         return {"id": np.array(ids, object), **times, **(stream.follow(result) if stream else result).columns()}
 
-    with writing(arguments.output, columns([], np.zeros(0), session.monitor.assess([])), live, append) as write:
+    with writing(arguments.output, columns([], np.zeros(0), scorer.monitor.assess([])), live, append) as write:
         for batch in batches:
             write(rows := columns(*batch))
             tally.add(rows)
             if stream and state and live:
                 stream.save(state)
-        one_recording = session.kind != "images" and len(arguments.inputs) == 1 and Path(arguments.inputs[0]).is_file()
+        one_recording = scorer.kind != "images" and len(arguments.inputs) == 1 and Path(arguments.inputs[0]).is_file()
         if one_recording and 0 < tally.unusable == tally.verdicts.total():
             raise DataError(tally.first_problem)
     if stream and state:

@@ -50,10 +50,9 @@ def run_job(config: Config, own_folder: Path, overrides: list[str], sweep: str |
         )
     data = [examples.fingerprint for examples in (splits.train, *(source.examples for source in plan.sets))]
     parts = [config["model"], *config.get("shift", {}).values(), *config.get("detector", {}).values()]
+    code = code_version(), plugged_in_code(*parts)
     facts: dict[str, Any] = {
-        "key": digest(
-            [config, data, fingerprint(module.classifier.state_dict()), code_version(), plugged_in_code(*parts)]
-        ),
+        "key": digest([config, data, fingerprint(module.classifier.state_dict()), code]),
         "config": config,
         "overrides": list(dict.fromkeys([*earlier.training_overrides(source), *overrides])),
         "versions": {name: version(name) for name in _PACKAGES},

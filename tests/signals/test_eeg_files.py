@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from misgiving.data.decoding import edf
 from misgiving.data.examples import collect
 from misgiving.data.settings import DataSettings
 from misgiving.data.splits import make_splits
-from misgiving.errors import DataError
+from misgiving.errors import ConfigError, DataError
 from misgiving.forms import Waveforms
 
 FORM = Waveforms("eeg", (2, 400), 200.0, ["Fp1", "T7"])
@@ -86,6 +87,12 @@ def test_a_bad_file_is_named_with_its_cause(spoil, cause):
     else:
         with pytest.raises(DataError, match=f"night.edf: .*{cause}"):
             windows_of(path)
+
+
+def test_a_missing_extra_is_not_taken_for_a_damaged_file(monkeypatch):
+    monkeypatch.setitem(sys.modules, "edfio", None)
+    with pytest.raises(ConfigError, match=r"^This needs an extra: pip install 'misgiving\[eeg\]'"):
+        windows_of(write_edf("night.edf", CHANNELS))
 
 
 def test_windows_lie_inside_their_intervals(recordings):

@@ -12,7 +12,7 @@ import numpy as np
 from misgiving.data.chunks import Interval
 from misgiving.data.decoding.recording import BLOCK_VALUES, Recording, check_rate, find_channels, microvolts_in
 from misgiving.data.names import listing
-from misgiving.errors import DataError
+from misgiving.errors import DataError, MisgivingError
 from misgiving.extras import require
 
 SUFFIXES = {".edf"}
@@ -78,7 +78,7 @@ def open_edf(source: Path | Interval, channels: Sequence[str] | None) -> Recordi
         factors = [_factor(edf.signals[place]) for place in places]
         rates = [check_rate(edf.signals[place].sampling_frequency) for place in places]
         step = max(1, int(BLOCK_VALUES / sum(signal.sampling_frequency for signal in edf.signals)))
-    except DataError:
+    except MisgivingError:
         raise
     except (ValueError, ZeroDivisionError) as error:  # edfio parses a header field when it is first used
         raise DataError(f"unreadable file: its EDF header is damaged ({error})") from error

@@ -56,13 +56,18 @@ def _parquet(path: Path, empty: Columns, stack: ExitStack) -> Write:
     return write
 
 
+def refuse_existing(path: Path) -> None:
+    if path.exists():
+        raise ConfigError(f"{path} exists. Choose another name, or pass --overwrite.")
+
+
 def check_target(path: Path | None, live: bool, may_exist: bool) -> None:
     if path is not None and live and path.suffix.lower() == ".parquet":
         raise ConfigError("Paths from stdin need a .csv output: a Parquet file is unreadable until it is closed.")
     if path is not None and path.suffix.lower() not in (".csv", ".parquet"):
         raise ConfigError(f"The output must end in .csv or .parquet, not {path.name}.")
-    if path is not None and path.exists() and not may_exist:
-        raise ConfigError(f"{path} exists. Choose another name, or pass --overwrite.")
+    if path is not None and not may_exist:
+        refuse_existing(path)
 
 
 @contextmanager

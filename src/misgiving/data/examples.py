@@ -50,8 +50,8 @@ class Examples:
         """N×C×H×W images, as uint8 or floats in [0, 1]; or N×C×T signals."""
         return self.shelf.read(self.rows[rows])
 
-    def pieces(self, size: int | None = None) -> Iterator[Tensor]:
-        size = size or rows_at_once(self.shape)
+    def pieces(self) -> Iterator[Tensor]:
+        size = rows_at_once(self.shape)
         return (self.read(slice(start, start + size)) for start in range(0, len(self), size))
 
     def with_inputs(self, pieces: Iterator[Tensor], origin: str) -> "Examples":

@@ -90,9 +90,10 @@ class Scoring(pl.Callback):
         self.table.add(batch, self.probe(outputs))
 
     def on_test_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        for rank in range(1, trainer.world_size):
-            self.table.batches |= trainer.strategy.broadcast(self.table.batches, rank)
+        others = [trainer.strategy.broadcast(self.table.batches, rank) for rank in range(1, trainer.world_size)]
         if trainer.is_global_zero:
+            for batches in others:
+                self.table.batches |= batches
             self._write()
 
     def _write(self) -> None:

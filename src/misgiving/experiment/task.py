@@ -58,7 +58,6 @@ def task(config: DictConfig) -> None:
     from misgiving.runs import FAILURE
 
     keep_freed_memory()
-    resolvers.register()  # a launcher's worker may not have run this module
     hydra = HydraConfig.get()
     folder, in_sweep = Path(hydra.runtime.output_dir), hydra.mode == RunMode.MULTIRUN
     try:

@@ -34,7 +34,9 @@ def reasons(
     texts, rows = np.full(len(verdict), "", object), (verdict != "accept").nonzero()[0]
     if not len(rows):
         return texts
-    leading, nearest = detector.leading(cues), detector.nearest(outputs[torch.from_numpy(rows)], _NEIGHBOURS_NAMED)
+    stopped = torch.from_numpy(rows)
+    leading = detector.leading({name: values[stopped] for name, values in cues.items()})
+    nearest = detector.nearest(outputs[stopped], _NEIGHBOURS_NAMED)
     for place, row in enumerate(rows):
         score = "novelty" if verdict[row] == "reject" else "risk"
         value, limit = scores[score][row], getattr(limits, score)
@@ -42,6 +44,6 @@ def reasons(
         examples = ", ".join(f"{name} (class {classes[label]})" for name, label in nearest[place])
         texts[row] = (
             f"{_HEADINGS[score]}: {score} {value:.3g} is {times} its threshold {limit:.3g}, mostly from "
-            f"{_CAUSES[leading[score][row]]}; nearest training examples: {examples}"
+            f"{_CAUSES[leading[score][place]]}; nearest training examples: {examples}"
         )
     return texts

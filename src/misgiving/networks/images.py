@@ -57,13 +57,7 @@ def mlp(layout: Layout) -> nn.Module:
 
 def compact(layout: Layout) -> nn.Module:
     """Three stages of two 3 × 3 convolutions, pooled after the first; then a global average and a linear layer."""
-    layers: dict[str, nn.Module] = {}
-    channels = layout.shape[0]
-    for index, count in enumerate((64, 64, 128, 128, 256, 256), start=1):
-        stride = _first_stride(layout) if index == 1 else 1
-        layers |= layout.unit(str(index), channels, layout.filters(count), stride, pool=bool(index % 2))
-        channels = layout.filters(count)
-    return layout.with_head(layers | {"average": nn.AdaptiveAvgPool2d(1)}, channels)
+    return layout.stages({}, (64, 64, 128, 128, 256, 256), _first_stride(layout))
 
 
 class Residual(nn.Sequential):

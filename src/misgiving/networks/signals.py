@@ -9,6 +9,7 @@ from misgiving.nn.spectrogram import Centre, Spectrogram, mel_edges
 
 _BELOW_RESAMPLING = 0.45  # of the sample rate: higher up, a resampler's filter would give a recording away
 _MEL_BANDS, _HIGHEST_EEG, _MOST_FRAMES = 32, 100, 128
+_AUDIO_FILTERS = (32, 32, 64, 64, 128, 256)
 
 
 def _sample_rate(layout: Layout, least: float) -> float:
@@ -29,22 +30,14 @@ def _mel_spectrogram(layout: Layout, floor: float, relative: bool) -> dict[str, 
     return {"spectrogram": Spectrogram(*_framing(layout, rate, 0.032, 0.02), edges, floor, relative)}
 
 
-def _six_convolutions(layout: Layout, layers: dict[str, nn.Module]) -> nn.Module:
-    channels = layout.shape[0]
-    for index, count in enumerate((32, 32, 64, 64, 128, 256), start=1):
-        layers |= layout.unit(str(index), channels, layout.filters(count), pool=bool(index % 2))
-        channels = layout.filters(count)
-    return layout.with_head(layers | {"average": nn.AdaptiveAvgPool2d(1)}, channels)
-
-
 def audio(layout: Layout) -> nn.Module:
     """32 mel bands every 20 ms, down to 35 dB below the peak and with the sound in the middle."""
-    return _six_convolutions(layout, _mel_spectrogram(layout, 10**-3.5, relative=True) | {"centre": Centre()})
+    return layout.stages(_mel_spectrogram(layout, 10**-3.5, relative=True) | {"centre": Centre()}, _AUDIO_FILTERS)
 
 
 def audio_absolute(layout: Layout) -> nn.Module:
     """The usual log-mel spectrogram, which shows gain, background and padding too."""
-    return _six_convolutions(layout, _mel_spectrogram(layout, 1e-14, relative=False))
+    return layout.stages(_mel_spectrogram(layout, 1e-14, relative=False), _AUDIO_FILTERS)
 
 
 def eeg(layout: Layout) -> nn.Module:

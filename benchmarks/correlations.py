@@ -10,10 +10,9 @@ import misgiving
 from misgiving.data.examples import collect
 from misgiving.data.labels import class_numbers
 from misgiving.data.readers import digits
-from misgiving.forms import Pictures
+from misgiving.inputs import Images
 from misgiving.networks import Blueprint
 from misgiving.nn.weights import GaussianWeights
-from misgiving.preprocessing import network_inputs
 
 DRAWS, IMAGES = 400, 50
 
@@ -54,10 +53,10 @@ def compare(network: nn.Module, x: torch.Tensor, **options: bool) -> list[str]:
 if __name__ == "__main__":
     misgiving.keep_freed_memory()
     torch.manual_seed(0)
-    examples = collect(digits.read()["all"], Pictures((1, 28, 28)))
+    examples = collect(digits.read()["all"], Images((1, 28, 28)))
     order = torch.randperm(len(examples))
     x, y = (
-        network_inputs(examples.read()[order]),
+        examples.for_network()[order],
         torch.from_numpy(class_numbers(examples.labels, list("0123456789")))[order],
     )
     hidden = after_one_convolution(nn.MaxPool2d(2), nn.Flatten(), nn.Linear(2304, 64), nn.ReLU(), nn.Linear(64, 10))

@@ -9,8 +9,8 @@ from pytorch_ood.detector import KNN, Mahalanobis
 from timing import print_table, race
 
 import misgiving
+from misgiving.decisions.sequential import DriftState, DriftTest
 from misgiving.detectors import Reference, TrustLapse
-from misgiving.monitor.sequential import DriftState, DriftTest
 
 CLASSES, QUERIES = 10, 2000
 

@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator
 import torch
 from hydra import compose, initialize_config_dir
 from hydra.utils import get_class
-from omegaconf import OmegaConf
 from timing import in_new_process, own_peak_megabytes, print_table, race
 from torch import nn
 
 import misgiving
 from misgiving.cli.train import CONF
-from misgiving.experiment.settings import Config, recipe_of
+from misgiving.experiment.settings import Config, recipe_of, resolve
 from misgiving.models import Method
 from misgiving.networks import Blueprint
 from misgiving.nn import ELU, predictive_variance_of
@@ -25,7 +24,7 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 def config_of(*overrides: str) -> Config:
     with initialize_config_dir(str(CONF), version_base="1.3"):
-        return OmegaConf.to_container(compose("config", list(overrides)), resolve=True)
+        return resolve(compose("config", list(overrides)), list(overrides))
 
 
 def build(model: str, net: str, recipe: str = "default", shape: tuple[int, ...] | None = None) -> Method:

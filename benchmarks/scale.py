@@ -16,7 +16,7 @@ from timing import command, measured, print_table
 
 from misgiving.data.examples import collect
 from misgiving.data.readers import digits
-from misgiving.forms import Pictures
+from misgiving.inputs import Images
 
 RANDOM = np.random.default_rng(0)
 _STREAM = """
@@ -34,7 +34,7 @@ for step in range(int(sys.argv[1]) // 10_000):
 
 @cache
 def encoded_digits() -> list[tuple[bytes, str]]:
-    examples, files = collect(digits.read()["all"], Pictures((1, 28, 28))), []
+    examples, files = collect(digits.read()["all"], Images((1, 28, 28))), []
     for pixels in examples.read()[:, 0].numpy():
         Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
         files.append(file.getvalue())

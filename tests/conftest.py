@@ -13,7 +13,7 @@ from support import QUICK, run_cli
 
 from misgiving.data.examples import collect
 from misgiving.data.readers import digits as mlxtend_digits
-from misgiving.forms import Pictures
+from misgiving.inputs import Images
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
@@ -46,25 +46,32 @@ def real_root(shared, tmp_path_factory):
 @pytest.fixture(scope="session")
 def digits():
     """5,000 real digits in random order, as uint8 N×28×28, and their labels."""
-    examples = collect(mlxtend_digits.read()["all"], Pictures((1, 28, 28)))
+    examples = collect(mlxtend_digits.read()["all"], Images((1, 28, 28)))
     order = np.random.default_rng(0).permutation(len(examples))
     return examples.read()[order, 0].numpy(), examples.labels[order].astype(int)
 
 
 @pytest.fixture
 def server(monkeypatch):
-    """Serves `server.files`. Under /forbidden/ it answers 403, and under /cut/ it stops halfway."""
+    """Serves `server.files`. Under /forbidden/ it answers 403, and under /cut/ it stops halfway.
+
+    It honours a Range header, except under /cut/, and sends at most `server.most` bytes an answer.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             self.content = served.files[self.path.rsplit("/", 1)[1]]
-            self.send_response(403 if "/forbidden/" in self.path else 200)
+            start = 0 if "/cut/" in self.path else int(self.headers.get("Range", "bytes=0-")[6:-1])
+            self.content = self.content[start:]
+            self.send_response(403 if "/forbidden/" in self.path else 206 if start else 200)
             self.send_header("Content-Length", str(len(self.content)))
             self.end_headers()
 
         def do_GET(self):
             self.do_HEAD()
-            self.wfile.write(self.content[: len(self.content) // 2] if "/cut/" in self.path else self.content)
+            served.sent += self.wfile.write(
+                self.content[: len(self.content) // 2 if "/cut/" in self.path else served.most]
+            )
 
         def log_message(self, *_):
             pass
@@ -72,6 +79,7 @@ def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Handler) as served:
         served.files, served.url = {}, f"http://127.0.0.1:{served.server_port}"
+        served.most, served.sent = None, 0
         threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
         yield served
         served.shutdown()

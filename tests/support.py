@@ -10,13 +10,20 @@ import pandas as pd
 import pytest
 import torch
 from hydra import compose, initialize_config_dir
-from omegaconf import OmegaConf
 from PIL import Image
 from pyedflib import highlevel
 
 from misgiving.cli import main
 from misgiving.cli.train import CONF
 from misgiving.experiment import training
+from misgiving.experiment.settings import resolve
+from misgiving.features.extractor import Extractor
+from misgiving.features.finding_logits import Example, find_logits
+from misgiving.features.inspection import inspect_model
+from misgiving.monitor import bundle
+from misgiving.monitor.fitting import gather_reference
+from misgiving.monitor.sampling import LabelledBatch
+from misgiving.nn.replica import replicate
 
 REPOSITORY = Path(__file__).parent.parent
 QUICK = [
@@ -33,7 +40,7 @@ def composed(*overrides):
 
 
 def config_of(*overrides):
-    return OmegaConf.to_container(composed(*QUICK, *overrides), resolve=True)
+    return resolve(composed(*QUICK, *overrides), list(overrides))
 
 
 def trained(*overrides):
@@ -41,6 +48,17 @@ def trained(*overrides):
     splits = training.load_splits(config)
     module = training.build_module(config, splits)
     return module, training.train(config, module, splits, lambda values: None)
+
+
+def extractor_for(model, x):
+    replica, examples = replicate(model), [Example(x, None)]
+    return Extractor(model, inspect_model(replica, find_logits(replica, examples, False), examples)[0])
+
+
+def reference_of(model, train, val, kind=None, **options):
+    """`train` and `val` are (inputs, labels)."""
+    batches = [[LabelledBatch(x, y, [str(row) for row in range(len(x))])] for x, y in (train, val)]
+    return gather_reference(model and extractor_for(model, train[0]), kind, *batches, **options)[0]
 
 
 def run_cli(*arguments):
@@ -77,6 +95,19 @@ def in_new_process(*arguments, **options):
 def metric(run, name, detector, wanted):
     metrics = pd.read_csv(Path(run) / "metrics.csv").set_index(["set", "detector", "metric"])["value"]
     return metrics.to_dict()[name, detector, wanted]
+
+
+def assert_same(found, expected, rows=slice(None)):
+    """Two assessments, but for rounding."""
+    for (name, mine), theirs in zip(found.columns().items(), expected.columns().values(), strict=True):
+        if mine.dtype.kind == "f":
+            np.testing.assert_allclose(mine, theirs[rows], rtol=2e-4, atol=2e-4 if name == "mistrust" else 1e-9)
+        elif name != "reason":
+            np.testing.assert_array_equal(mine, theirs[rows])
+
+
+def weights_of(run):
+    return bundle.read(Path(run)).manifest.weights_fingerprint
 
 
 def relative_error(found, expected):

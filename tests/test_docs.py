@@ -15,6 +15,7 @@ from support import QUICK, REPOSITORY, composed, run_cli, tone, write_class_fold
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
+from misgiving.cli.train import CONF
 from misgiving.runs import find_runs
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
@@ -106,7 +107,7 @@ def test_the_examples_run(page, files, trained_run, tmp_path, monkeypatch):
 
 def test_every_ready_sweep_is_in_an_example():
     shown = {name for page in PAGES for _, code in blocks(page) for name in re.findall(r"sweep=(\w+)", code)}
-    assert shown == {path.stem for path in (REPOSITORY / "sweeps").glob("*.yaml")}
+    assert shown == {path.stem for path in (CONF / "sweep").glob("*.yaml")}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

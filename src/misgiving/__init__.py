@@ -4,22 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from misgiving.allocator import keep_freed_memory
     from misgiving.errors import MisgivingError
-    from misgiving.forms import Waveforms
+    from misgiving.features.outputs import Outputs
+    from misgiving.inputs import Waveforms
     from misgiving.monitor import Monitor, load
     from misgiving.nn import convert
-    from misgiving.outputs import Outputs
+    from misgiving.utils.allocator import keep_freed_memory
 
 __all__ = ["MisgivingError", "Monitor", "Outputs", "Waveforms", "convert", "keep_freed_memory", "load"]
 
 _HOMES = {
     "MisgivingError": "errors",
     "Monitor": "monitor",
-    "Outputs": "outputs",
-    "Waveforms": "forms",
+    "Outputs": "features.outputs",
+    "Waveforms": "inputs",
     "convert": "nn",
-    "keep_freed_memory": "allocator",
+    "keep_freed_memory": "utils.allocator",
     "load": "monitor",
 }
 

@@ -21,6 +21,10 @@ class TrainingError(MisgivingError):
     """Training cannot go on."""
 
 
+class ModelError(MisgivingError, ValueError):
+    """A model cannot be monitored as it is, or is no longer the one that the monitor was fitted to."""
+
+
 class ConversionError(MisgivingError):
     """A network holds an operation that has no rule for Gaussian moments."""
 

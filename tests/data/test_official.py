@@ -21,7 +21,7 @@ from misgiving.data.library import Library
 from misgiving.data.readers import corrupted, speech
 from misgiving.errors import DataError, MissingDataError
 from misgiving.experiment.training import load_splits
-from misgiving.forms import Pictures
+from misgiving.inputs import Images
 
 
 def mnist_c(server, route="", md5=None):
@@ -37,12 +37,12 @@ def mnist_c(server, route="", md5=None):
 
 
 def visible(root):
-    return [path.name for path in root.iterdir() if path.suffix != ".lock"]
+    return [path.name for path in root.iterdir() if path.suffix not in (".lock", ".part")]
 
 
 def test_an_archive_is_announced_fetched_and_sampled(server, tmp_path, capsys):
-    part = Library(tmp_path, True).corrupted_set("mnist_c", None, mnist_c(server), ["fog"], 20)["test"]
-    examples = collect(part, Pictures((1, 28, 28)))
+    part = Library(tmp_path, True, Images).corrupted_set("mnist_c", None, mnist_c(server), ["fog"], 20)["test"]
+    examples = collect(part, Images((1, 28, 28)))
     assert "247 MB" in capsys.readouterr().err
     assert visible(tmp_path) == ["mnist_c"]
     assert len(examples) == 20 and (examples.read() == 7).all()
@@ -56,24 +56,33 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_put_where(server, tmp
     assert visible(tmp_path) == []
 
 
+def test_a_broken_download_goes_on_where_it_stopped(server, tmp_path):
+    with pytest.raises(MissingDataError, match="goes on where this download stopped"):
+        mnist_c(server, "/cut").ensure(tmp_path, allowed=True)
+    size, server.sent, server.most = len(server.files["mnist_c.zip"]), 0, 1000
+    mnist_c(server).ensure(tmp_path, allowed=True)
+    assert server.sent == size - size // 2
+    assert visible(tmp_path) == ["mnist_c"] and not list(tmp_path.glob("*.part"))
+
+
 def test_mnist_comes_through_torchvision(shared, server, tmp_path, monkeypatch):
     server.files = {path.name: path.read_bytes() for path in (shared / "data" / "mnist").iterdir()}
     monkeypatch.setattr(datasets.MNIST, "mirrors", [f"{server.url}/"])
     repacked = [(name, hashlib.md5(content).hexdigest()) for name, content in server.files.items()]
     monkeypatch.setattr(datasets.MNIST, "resources", repacked)
-    parts = Library(tmp_path, True).data_set("mnist", None, ("train", "test"))
+    parts = Library(tmp_path, True, Images).data_set("mnist", None, ("train", "test"))
     assert (parts["train"].size, parts["test"].size, visible(tmp_path)) == (60_000, 10_000, ["MNIST"])
     file = tmp_path / "MNIST" / "raw" / "t10k-images-idx3-ubyte"
     file.write_bytes(file.read_bytes()[:1000])
     with pytest.raises(DataError, match="MNIST/raw is incomplete, truncated"):
-        Library(tmp_path, False).data_set("mnist", None, ("test",))
+        Library(tmp_path, False, Images).data_set("mnist", None, ("test",))
 
 
 def test_svhn_calls_its_zero_ten(tmp_path, monkeypatch):
     pixels = np.random.default_rng(0).integers(256, size=(32, 32, 3, 2), dtype=np.uint8)
     scipy.io.savemat(tmp_path / "test_32x32.mat", {"X": pixels, "y": np.array([[10], [3]], np.uint8)})
     monkeypatch.setattr(datasets.SVHN, "_check_integrity", lambda self: True)
-    examples = collect(Library(tmp_path, False).data_set("svhn", None, ("test",))["test"], Pictures((3, 32, 32)))
+    examples = collect(Library(tmp_path, False, Images).data_set("svhn", None, ("test",))["test"], Images((3, 32, 32)))
     assert examples.labels.tolist() == ["0", "3"]
     np.testing.assert_array_equal(examples.read(), pixels.transpose(3, 2, 0, 1))
 
@@ -87,8 +96,8 @@ def test_cifar10_in_its_official_layout(tmp_path, monkeypatch):
     (folder / "test_batch").write_bytes(pickle.dumps({"data": pixels, "labels": [1, 0]}))
     (folder / "batches.meta").write_bytes(pickle.dumps({"label_names": ["airplane", "automobile"]}))
     monkeypatch.setattr(datasets.cifar, "check_integrity", lambda *_: True)
-    part = Library(tmp_path, False).data_set("cifar10", None, ("test",))["test"]
-    examples = collect(part, Pictures((3, 32, 32)), ["airplane", "automobile"])
+    part = Library(tmp_path, False, Images).data_set("cifar10", None, ("test",))["test"]
+    examples = collect(part, Images((3, 32, 32)), ["airplane", "automobile"])
     assert examples.labels.tolist() == ["automobile", "airplane"]
     np.testing.assert_array_equal(examples.read().flatten(1), pixels)
 
@@ -97,7 +106,7 @@ def test_cifar10_c_has_five_severity_blocks_and_byte_labels(tmp_path):
     severity = np.repeat(np.arange(1, 6, dtype=np.uint8), 10)
     np.save(tmp_path / "fog.npy", np.broadcast_to(severity[:, None, None, None], (50, 32, 32, 3)))
     np.save(tmp_path / "labels.npy", np.arange(50, dtype=np.uint8) % 10)
-    examples = collect(corrupted.read(tmp_path, ["fog"], 30), Pictures((3, 32, 32)))
+    examples = collect(corrupted.read(tmp_path, ["fog"], 30), Images((3, 32, 32)))
     assert examples.columns["severity"].tolist() == examples.read()[:, 0, 0, 0].tolist()
     assert examples.labels.tolist() == [name[-1] for name in examples.ids]
     with pytest.raises(DataError, match=r"frost\.npy is missing"):
@@ -105,7 +114,7 @@ def test_cifar10_c_has_five_severity_blocks_and_byte_labels(tmp_path):
 
 
 def test_one_root_finds_the_local_copies(real_root):
-    library = Library(real_root, False)
+    library = Library(real_root, False, Images)
     assert library.data_set("cifar10", None, ("train", "test"))["train"].size == 50_000
     assert library.data_set("svhn", None, ("test",))["test"].size == 10_000
 
@@ -159,5 +168,5 @@ def test_speech_commands_is_split_by_its_lists(server, tmp_path, monkeypatch):
     monkeypatch.setitem(speech.DOWNLOADS, "speech_commands", served(server, members, "speech_commands", "."))
     splits = load_splits(config_of("data=speech_commands", f"data.root={tmp_path}", "data.download=true"))
     speakers = [set(part.columns["speaker"]) for part in (splits.train, splits.val, splits.test)]
-    assert speakers == [{"c", "d"}, {"a"}, {"b"}] and splits.form.shape == (1, 8000)
+    assert speakers == [{"c", "d"}, {"a"}, {"b"}] and splits.kind.shape == (1, 8000)
     assert (splits.classes, splits.held_out.ids.tolist()) == (["one", "two"], ["bed/b_nohash_0.wav"])

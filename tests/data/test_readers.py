@@ -15,18 +15,20 @@ from misgiving.data.examples import collect
 from misgiving.data.settings import DataSettings
 from misgiving.data.splits import make_splits
 from misgiving.errors import ConfigError, DataError, MissingDataError
-from misgiving.forms import Pictures
+from misgiving.inputs import Images
 
 IMAGES = np.random.default_rng(0).integers(256, size=(40, 8, 9), dtype=np.uint8)
 LABELS = np.arange(40) % 4
 
 
 def splits_of(path, held_out=(), size=None):
-    return make_splits(readers.read(Path(path)), DataSettings(size=size, held_out=list(held_out), validation_share=0.2))
+    return make_splits(
+        readers.read(Path(path), Images), Images, DataSettings(size=size, held_out=list(held_out), validation_share=0.2)
+    )
 
 
 def whole(path):
-    return collect(readers.read(Path(path))["all"], Pictures((1, 8, 9)))
+    return collect(readers.read(Path(path), Images)["all"], Images((1, 8, 9)))
 
 
 def write_parquet(path, images, labels, names=None, **columns):
@@ -132,10 +134,10 @@ def test_an_unreadable_training_image_is_named(tmp_path):
 
 def test_the_shape_comes_from_the_data(tmp_path):
     write_class_folders(tmp_path, IMAGES, LABELS)
-    assert splits_of(tmp_path).form.shape == (1, 8, 9)
+    assert splits_of(tmp_path).kind.shape == (1, 8, 9)
     Image.new("RGB", (30, 20), "red").save(tmp_path / "3" / "other.jpg")
-    assert splits_of(tmp_path).form.shape == (3, 8, 9)
-    assert splits_of(tmp_path, size=6).form.shape == (3, 6, 6)
+    assert splits_of(tmp_path).kind.shape == (3, 8, 9)
+    assert splits_of(tmp_path, size=6).kind.shape == (3, 6, 6)
     with pytest.raises(ConfigError, match="up to 2,048 pixels"):
         splits_of(tmp_path, size=20_000)
 
@@ -144,7 +146,9 @@ def test_idx_files(tmp_path):
     for name, array in (("images-idx3", IMAGES), ("labels-idx1", LABELS.astype(np.uint8))):
         content = np.array([2048 + array.ndim, *array.shape], ">u4").tobytes() + array.tobytes()
         (tmp_path / f"train-{name}-ubyte.gz").write_bytes(gzip.compress(content))
-    np.testing.assert_array_equal(collect(readers.read(tmp_path)["train"], Pictures((1, 8, 9))).read()[:, 0], IMAGES)
+    np.testing.assert_array_equal(
+        collect(readers.read(tmp_path, Images)["train"], Images((1, 8, 9))).read()[:, 0], IMAGES
+    )
 
 
 def test_splits_are_disjoint_and_repeat():
@@ -201,7 +205,7 @@ def test_an_idx_header_and_an_image_size_past_the_limits(tmp_path):
     for name in ("images-idx3", "labels-idx1"):
         (tmp_path / f"train-{name}-ubyte").write_bytes(np.array([2051, 10**9, 999, 999], ">u4").tobytes())
     with pytest.raises(DataError, match="GiB at once; the limit is 2"):
-        readers.read(tmp_path)
+        readers.read(tmp_path, Images)
     Path("huge.pgm").write_bytes(b"P5 12000 12000 255 ")
     with pytest.raises(DataError, match="over the limit of 120,000,000 pixels"):
         whole("huge.pgm")
@@ -211,5 +215,5 @@ def test_doubtful_splits_are_named():
     patients = {"patient_train": np.arange(40) // 4, "patient_test": np.array([9, 11, 11])}
     np.savez("a.npz", x_train=IMAGES, y_train=LABELS, x_test=IMAGES[:3], y_test=LABELS[:3], **patients)
     settings = DataSettings(known=["0", "1", "2", "3", "ctt"])
-    typo, lacking, shared = make_splits(readers.read(Path("a.npz")), settings).doubts(settings)
+    lacking, shared, typo = make_splits(readers.read(Path("a.npz"), Images), Images, settings).notes
     assert typo.endswith(": ctt.") and lacking.endswith("of them: 3.") and shared.endswith("patients with training: 9.")

@@ -10,16 +10,17 @@ from scipy.spatial.distance import cdist
 from scipy.stats import entropy
 from sklearn.covariance import oas
 from sklearn.preprocessing import normalize
+from support import reference_of
 from torch import nn
 
 from misgiving import detectors as ours
-from misgiving.detectors import gaussians
-from misgiving.detectors.gaussians import Gaussians
-from misgiving.detectors.neighbours import Neighbours
 from misgiving.errors import NotApplicableError, NotFittedError
-from misgiving.monitor.fitting import gather_reference
-from misgiving.outputs import Outputs
-from misgiving.probe import Probe
+from misgiving.features import gaussians
+from misgiving.features.gaussians import Gaussians
+from misgiving.features.neighbours import Neighbours
+from misgiving.features.outputs import Outputs
+from misgiving.inputs import Images
+from misgiving.monitor import Scorer
 
 NAMES = [name for name in ours.__all__ if name not in ("Detector", "Reference", "SignalEnergy", "Variance")]
 
@@ -27,9 +28,9 @@ NAMES = [name for name in ours.__all__ if name not in ("Detector", "Reference", 
 def reference_for(model, count=600):
     def loader():
         labels = torch.arange(count) % 3
-        return [(torch.randn(count, 20) + labels[:, None], labels)]
+        return torch.randn(count, 20) + labels[:, None], labels
 
-    return gather_reference(model and Probe(model), loader(), loader(), 5000, None)[0]
+    return reference_of(model, loader(), loader(), Images((20,)))
 
 
 @pytest.fixture
@@ -39,7 +40,7 @@ def model():
 
 def test_agreement_with_pytorch_ood(model):
     reference, x = reference_for(model.eval()), torch.randn(50, 20) * 2
-    outputs, z, y, head = reference.probe(x), reference.train.embedding, reference.labels, model[-1]
+    outputs, z, y, head = reference.extractor(x), reference.train.embedding, reference.labels, model[-1]
 
     def agree(mine, theirs):
         torch.testing.assert_close(mine.fit(reference).score(outputs), theirs.detach().double(), rtol=2e-3, atol=1e-5)
@@ -98,7 +99,7 @@ def test_neighbours_are_exact(members, k, seed):
 
 def test_formulas(model):
     reference = reference_for(model)
-    outputs = reference.probe(torch.randn(20, 20))
+    outputs = reference.extractor(torch.randn(20, 20))
     x, z, y = outputs.embedding.numpy(), reference.train.embedding.double().numpy(), reference.labels.numpy()
     core, core_labels = z[reference.coreset], y[reference.coreset]
     unit, core = (
@@ -127,7 +128,7 @@ def test_scores_need_a_fit_and_depend_on_their_input_alone(model, name):
         detector.score(reference.val)
     detector.fit(reference)
     with torch.inference_mode():
-        together, alone = (detector.score(reference.probe(batch)) for batch in (x, x[4:5]))
+        together, alone = (detector.score(reference.extractor(batch)) for batch in (x, x[4:5]))
     assert together.dtype == torch.float64 and len(together.unique()) == 9
     torch.testing.assert_close(alone, together[4:5], rtol=1e-4, atol=1e-6)
     torch.testing.assert_close(model.state_dict(), before)
@@ -144,17 +145,20 @@ def test_dead_features_and_few_samples_give_useful_scores(name, per_class):
             torch.eye(50)[labels] + 0.01 * torch.randn(len(labels), 50) * (torch.arange(50) < 10), torch.eye(3)[labels]
         )
 
-    reference = gather_reference(None, [(near(labels), labels)], [near(labels)], 5000, None)[0]
+    reference = reference_of(None, (near(labels), labels), (near(labels), None))
     detector = (ours.KNN(1) if name == "KNN" else getattr(ours, name)()).fit(reference)
     far = detector.score(Outputs.of(torch.stack([torch.eye(50)[40], torch.zeros(50)]), torch.zeros(2, 3)))
     assert far.isfinite().all() and far.min() > detector.score(near(labels)).max()
 
 
-@pytest.mark.parametrize("name", ["MSP", "Entropy", "Temperature", "Combined"])
+@pytest.mark.parametrize("name", ["MSP", "Entropy", "Temperature", "risk"])
 def test_confident_samples_do_not_tie(model, name):
     logits = torch.tensor([20.0, 30.0, 60.0, 90.0])[:, None] * torch.eye(3)[0]
+    reference, outputs = reference_for(model), Outputs.of({"penultimate": torch.zeros(4, 12)}, logits)
     scores = (
-        getattr(ours, name)().fit(reference_for(model)).score(Outputs.of({"penultimate": torch.zeros(4, 12)}, logits))
+        Scorer.fit(reference)[0](outputs)[name]
+        if name == "risk"
+        else getattr(ours, name)().fit(reference).score(outputs)
     )
     assert (scores.diff() < 0).all()
 
@@ -162,9 +166,11 @@ def test_confident_samples_do_not_tie(model, name):
 def test_calibrators_undo_overconfidence():
     logits = torch.randn(20_000, 2)
     labels, outputs = torch.multinomial(logits.softmax(1), 1)[:, 0], Outputs.of(logits, 3 * logits)
-    reference = gather_reference(None, [(outputs, labels)], [(outputs, labels)], 100, 20)[0]
+    reference = reference_of(None, (outputs, labels), (outputs, labels), references=100, coreset=20)
     assert ours.Temperature().fit(reference).temperature == pytest.approx(3, rel=0.05)
-    assert (ours.Combined().fit(reference).score(outputs) - logits.softmax(1).amin(1)).abs().max() < 0.02
+    scores = Scorer.fit(reference)[0](outputs)
+    assert (scores["risk"] - logits.softmax(1).amin(1)).abs().max() < 0.02
+    assert (scores["probabilities"] - logits.softmax(1)).abs().max() < 0.02
 
 
 def test_a_detector_that_cannot_apply_says_why():

@@ -15,9 +15,8 @@ import torch
 import wandb
 from PIL import Image
 from safetensors.torch import load_file
-from support import BARE, failure, run_cli
+from support import BARE, failure, run_cli, weights_of
 
-import misgiving
 from misgiving.cli import main
 from misgiving.runs import Run
 
@@ -70,7 +69,7 @@ def test_a_run_that_is_killed_twenty_times_ends_as_one_left_alone(small):
         assert process.exitcode == 0
     for home in homes:
         assert Path(home, "run/metrics.csv").read_bytes() == Path("alone/run/metrics.csv").read_bytes()
-        assert misgiving.load(f"{home}/run").weights_fingerprint == misgiving.load("alone/run").weights_fingerprint
+        assert weights_of(f"{home}/run") == weights_of("alone/run")
         assert not list(Path(home).rglob(".partial-*"))
 
 
@@ -86,14 +85,14 @@ def full_disk():
 def test_a_full_disk_is_named_and_costs_no_finished_epoch(small, full_disk, monkeypatch, capsys, after):
     job = ["train", *BARE, small, "model=plain", "hydra.run.dir=run"]
     with monkeypatch.context() as patch:
-        for module in ("experiment.checkpoints", "evaluation.scoring"):
+        for module in ("experiment.checkpoints", "experiment.evaluation"):
             patch.setattr(f"misgiving.{module}.say", lambda text: text.startswith(after) and full_disk(True))
         message = failure(capsys, *job)
         full_disk(False)
     assert "Cannot write" in message and "File too large" in message
     assert_nothing_is_corrupt(".")
     run_cli(*job)
-    assert "Epoch 1:" not in capsys.readouterr().err and len(Run(Path("run")).facts["history"]) == 2
+    assert "Epoch 1:" not in capsys.readouterr().err and len(Run(Path("run")).record.history) == 2
 
 
 @pytest.mark.parametrize("where", ["wandb.init", "wandb.Run.log", "wandb.Table"])

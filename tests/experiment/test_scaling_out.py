@@ -35,7 +35,7 @@ def test_two_processes_score_each_sample_once_and_agree_with_one(odd):
     two, one = Run(folder), Run(Path("alone"))
     assert (two.config["trainer"]["devices"], one.config["trainer"]["devices"]) == (2, 1)
     assert two.scores.query("set == 'test'")["id"].tolist() == [str(row) for row in range(499)]
-    assert two.facts["history"][-1]["val/accuracy"] > 0.5
+    assert two.record.history[-1]["val/accuracy"] > 0.5
     pd.testing.assert_frame_equal(two.scores, one.scores, rtol=1e-4)
     pd.testing.assert_frame_equal(two.metrics, one.metrics, rtol=1e-4)
 

@@ -12,6 +12,7 @@ from support import BARE, QUICK, REPOSITORY, composed, failure, run_cli, write_c
 from wandb.proto.wandb_internal_pb2 import Record
 from wandb_workspaces.reports.v2 import interface
 
+from misgiving.cli.train import CONF
 from misgiving.experiment.task import task
 from misgiving.runs import find_runs
 
@@ -67,7 +68,7 @@ def test_two_models_by_three_shifts_train_twice_and_make_six_wandb_runs(sweep):
         config, logged = {item.key: json.loads(item.value_json) for item in record.config.update}, dict(history)
         assert (record.run_group, exit_code, config["model"]) == ("grid", 0, run.config["model"])
         assert [float(value) for key, value in history if key == "val/accuracy"] == [
-            e["val/accuracy"] for e in run.facts["history"]
+            e["val/accuracy"] for e in run.record.history
         ]
         accuracy = run.metrics.query("set == 'test' and metric == 'accuracy'")["value"].item()
         assert float(logged["test/model/accuracy"]) == accuracy
@@ -125,7 +126,7 @@ def test_the_wandb_report_is_built_with_the_real_library(sweep, monkeypatch, cap
     (report,) = sent
     assert (report["entityName"], report["projectName"]) == ("lab", "misgiving")
     assert "| mcdropout | variance |" in report["spec"]
-    assert all(run.facts["wandb_id"] in report["spec"] for run in find_runs(sweep[0] / "grid")[0])
+    assert all(run.record.wandb_id in report["spec"] for run in find_runs(sweep[0] / "grid")[0])
     assert "W&B report: https://wandb.invalid/" in capsys.readouterr().out
 
 
@@ -145,7 +146,7 @@ def test_a_failed_job_loses_no_other_and_seeds_are_averaged(capsys):
 
 
 def test_the_wandb_sweep_file_speaks_hydra():
-    sweep = yaml.safe_load((REPOSITORY / "sweeps" / "wandb" / "learning_rate.yaml").read_text())
+    sweep = yaml.safe_load((CONF / "sweep" / "wandb" / "learning_rate.yaml").read_text())
     assert sweep["command"][-1] == "${args_no_hyphens}" and (REPOSITORY / sweep["program"]).exists()
     chosen = [f"{key}={space.get('min') or space['values'][-1]}" for key, space in sweep["parameters"].items()]
     config = composed(*sweep["command"][3:-1], *chosen)

@@ -8,9 +8,8 @@ import pytest
 import torch
 from omegaconf import OmegaConf
 from sklearn.metrics import recall_score
-from support import BARE, QUICK, composed, config_of, failure, metric, run_cli, trained
+from support import BARE, QUICK, composed, config_of, failure, metric, run_cli, trained, weights_of
 
-import misgiving
 from misgiving.cli.train import CONF
 from misgiving.experiment import training
 from misgiving.experiment.planning import make_plan
@@ -207,7 +206,7 @@ def test_a_used_folder_keeps_its_earlier_results(small):
     for seed in (0, 1):
         run_cli("train", *BARE, small, f"seed={seed}", "hydra.run.dir=run")
     (earlier,) = Path("run/earlier").iterdir()
-    assert misgiving.load(earlier).weights_fingerprint != misgiving.load("run").weights_fingerprint
+    assert weights_of(earlier) != weights_of("run")
 
 
 def test_evaluate_adds_shifts_without_training(trained_run, capsys):

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from support import extractor_for
 from torch import nn
 
 import misgiving
 from misgiving import Monitor, Outputs
 from misgiving.errors import DataError
-from misgiving.probe import Probe
 
 
 class Wrapped(nn.Module):
@@ -38,9 +38,7 @@ def test_a_lone_logit_in_the_unit_interval_is_no_probability_and_squeeze_does_no
 def test_a_final_softmax_or_sigmoid_does_not_change_the_variance(classes, last):
     model, x, variances = nn.Sequential(nn.Linear(4, 5), nn.Tanh(), nn.Linear(5, classes)), torch.randn(6, 4), []
     for network in (model, nn.Sequential(model, last)):
-        probe = Probe(misgiving.convert(network))
-        probe.look_at(x)
-        variances.append(probe(x).variance)
+        variances.append(extractor_for(misgiving.convert(network), x)(x).variance)
     assert (variances[0] > 0).all()
     torch.testing.assert_close(*variances, rtol=1e-3, atol=0)
 
@@ -72,9 +70,11 @@ def test_a_model_that_takes_bytes_refuses_floats():
         monitor.assess(torch.rand(2, 3, 8, 8))
 
 
-def test_one_colour_image_is_not_taken_for_a_batch_of_grey_ones(trained_run):
-    with pytest.raises(DataError, match="add a batch dimension"):
-        misgiving.load(trained_run).assess(np.zeros((28, 28, 3), np.uint8))
+@pytest.mark.parametrize("shape", [(28, 28), (28, 28, 1), (28, 28, 3), (40, 30, 4)])
+def test_one_image_gives_one_result(trained_run, shape):
+    monitor, image = misgiving.load(trained_run), np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    assert monitor.assess(image).novelty.tolist() == monitor.assess(image[None]).novelty.tolist()
+    assert len(monitor.assess([image, np.zeros((9, 9), np.uint8)])) == 2
 
 
 def test_a_network_for_signals(tmp_path, monkeypatch):

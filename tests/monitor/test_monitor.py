@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from support import assert_same
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -15,6 +16,7 @@ from misgiving import Monitor, Outputs
 from misgiving.errors import BundleError, ConfigError, DataError
 from misgiving.monitor import bundle
 from misgiving.monitor.fitting import gather_reference
+from misgiving.monitor.sampling import LabelledBatch
 
 
 def clean(count):
@@ -49,14 +51,6 @@ def monitor(model):
     return Monitor.fit(model, loader(900, shuffle=True), loader(2000), classes=["ant", "bee", "cat"])
 
 
-def assert_same(first, second):
-    for (name, mine), theirs in zip(first.columns().items(), second.columns().values(), strict=True):
-        if mine.dtype.kind == "f":
-            np.testing.assert_allclose(mine, theirs, rtol=1e-4, atol=2e-4 * (name == "mistrust"))
-        elif name != "reason":
-            np.testing.assert_array_equal(mine, theirs)
-
-
 def test_verdicts_and_reasons(monitor):
     x, y = clean(4000)
     result, strange = monitor.assess(x), monitor.assess(novel(200))
@@ -85,7 +79,7 @@ def test_the_model_comes_back_as_it_came(model):
 
 def test_named_layers(model):
     monitor = Monitor.fit(model, loader(300), loader(300), layers=["0", "penultimate"])
-    assert monitor.detector.widths == {"0": 32, "penultimate": 32}
+    assert monitor.scorer.widths == {"0": 32, "penultimate": 32}
     assert (monitor.assess(novel(100)).verdict == "reject").mean() > 0.9
     with pytest.raises(ConfigError, match="no layer 'fc'"):
         Monitor.fit(model, loader(300), loader(300), layers=["fc"])
@@ -121,12 +115,12 @@ def test_embeddings_from_elsewhere_give_the_same_answers(model):
 def test_the_reference_is_balanced_and_ignores_batching():
     labels = (torch.rand(3000) < 0.1).long()
     outputs = Outputs.of(torch.randn(3000, 4), torch.randn(3000, 2))
-    samples = [
-        gather_reference(
-            None, [(outputs[i : i + size], labels[i : i + size]) for i in range(0, 3000, size)], [outputs], 200, 0.01
-        )[0]
-        for size in (7, 3000)
-    ]
+    ids, samples = [str(row) for row in range(3000)], []
+    for size in (7, 3000):
+        train = [
+            LabelledBatch(outputs[i : i + size], labels[i : i + size], ids[i : i + size]) for i in range(0, 3000, size)
+        ]
+        samples.append(gather_reference(None, None, train, [LabelledBatch(outputs, None, ids)], 200, 0.01)[0])
     assert samples[0].ids == samples[1].ids
     assert samples[0].labels.bincount().tolist() == [100, 100]
     assert samples[0].labels[samples[0].coreset].bincount().tolist() == [15, 15]
@@ -142,7 +136,7 @@ def test_unusable_inputs_get_their_own_rows(monitor):
     np.testing.assert_allclose(result.novelty[[0, 2]], expected.novelty[[0, 2]], rtol=1e-4)
     assert monitor.assess(x[1:2]).verdict.tolist() == ["reject"] and len(monitor.assess(x[:0])) == 0
     with pytest.raises(DataError, match="batches of shape"):
-        monitor.assess(x[0])
+        monitor.assess(x[:, None])
 
 
 def test_calibrating_on_a_site(monitor):

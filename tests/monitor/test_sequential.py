@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import mannwhitneyu
 
+from misgiving.decisions.sequential import DriftState, DriftTest
+from misgiving.decisions.thresholds import Rates, Thresholds
 from misgiving.errors import ConfigError, DataError
-from misgiving.monitor.sequential import DriftState, DriftTest
-from misgiving.monitor.thresholds import Rates, Thresholds
 
 
 def test_mistrust_is_the_mann_whitney_statistic():
@@ -54,9 +54,9 @@ def test_verdicts_come_at_the_requested_rates():
     assert (verdicts == "flag").mean() == pytest.approx(0.05, abs=0.002)
 
 
-def test_too_little_held_out_data_says_how_much_is_needed():
+def test_too_little_validation_data_says_how_much_is_needed():
     assert Thresholds.calibrate(np.zeros(99), np.arange(99.0), Rates()).novelty == 98
-    with pytest.raises(DataError, match=r"reject_rate=0\.01 needs at least 99 held-out inputs, but there are 98"):
+    with pytest.raises(DataError, match=r"reject_rate=0\.01 needs at least 99 validation inputs, but there are 98"):
         Thresholds.calibrate(np.zeros(98), np.arange(98.0), Rates())
     with pytest.raises(ConfigError, match="flag_rate is a share"):
         Rates(flag_rate=5)

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 import torchvision
 from support import relative_error
 from torch import nn
+from torch.nn.utils import prune
 
 from misgiving import convert
 from misgiving.errors import ConfigError, ConversionError
@@ -184,3 +185,52 @@ def test_runs_in_inference_mode_and_under_autocast(rule):
         loss = expected_cross_entropy(bayesian(x), torch.arange(2))
     loss.backward()
     assert all(parameter.grad.isfinite().all() for parameter in bayesian.parameters())
+
+
+class WithOptions(nn.Sequential):
+    def forward(self, x, return_features=False, temperature=None, **unused):
+        logits = super().forward(x) / (temperature or 1)
+        return (logits, x) if return_features else logits
+
+
+def _patched(network):
+    network.forward = lambda x: nn.Sequential.forward(network, 2 * x)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda net: net.register_forward_pre_hook(lambda module, args: ((args[0] - 0.13) / 0.31,)),
+        lambda net: net.register_forward_hook(lambda module, args, out: out / 2),
+        lambda net: net[1].register_forward_hook(lambda module, args, out: out.clamp(max=0.1)),
+        lambda net: net[0].register_forward_hook(lambda module, args, out: out * 3),
+        lambda net: net[3].register_forward_pre_hook(lambda module, args: args[0] + 1),
+        lambda net: net[0].register_forward_hook(lambda module, args, out: setattr(module, "seen", out.detach().cpu())),
+        lambda net: nn.utils.weight_norm(net[0]),
+        lambda net: nn.utils.spectral_norm(net[3]),
+        lambda net: nn.utils.parametrizations.weight_norm(net[3]),
+        lambda net: prune.l1_unstructured(net[0], "weight", 0.5),
+        _patched,
+    ],
+)
+@pytest.mark.parametrize("wrap", [lambda net: net, nn.DataParallel, lambda net: torch.compile(net, backend="eager")])
+def test_hooks_options_wrappers_and_computed_weights_keep_the_logits(change, wrap):
+    network, x = WithOptions(nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(144, 3)), torch.rand(4, 1, 8, 8)
+    change(network.eval())
+    expected = network(x)
+    torch.testing.assert_close(convert(wrap(network), variance=0)(x).mean, expected)
+    torch.testing.assert_close(network(x), expected)
+    converted = convert(wrap(network))
+    converted(x).variance.sum().backward()
+    assert [name for name, p in converted.named_parameters() if "rho" in name and p.grad.any()] == ["0.rho", "3.rho"]
+
+
+def test_weights_that_would_get_no_variance_are_refused():
+    class Functional(nn.Linear):
+        def forward(self, x):
+            return F.linear(x, self.weight * 2)
+
+    with pytest.raises(ConversionError, match="would get no variance"):
+        convert(nn.Sequential(Functional(4, 4), nn.Linear(4, 2)))
+    with pytest.raises(ConversionError, match="TorchScript"):
+        convert(torch.jit.script(nn.Linear(4, 2)))

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from support import relative_error
+from support import extractor_for, relative_error
 from torch import distributions, nn
 
 from misgiving import convert
@@ -21,7 +21,6 @@ from misgiving.nn import (
     predictive_variance,
 )
 from misgiving.nn.losses import gaussian_kl
-from misgiving.probe import Probe
 
 RULES = ("exvdp", "unvdp", "envdp")
 
@@ -58,7 +57,7 @@ def test_the_data_alone_gives_every_variance_a_gradient(rule, loss):
 @pytest.mark.parametrize("net", ["paper_mnist", "paper_cifar10", "resnet18"])
 def test_a_sample_is_the_same_alone_and_in_any_batch(method, net):
     network = Blueprint(method, net, (3, 12, 12), 5, "elu", dropout=0.2, width=0.125).build()
-    x, probe = torch.rand(7, 3, 12, 12), Probe(network)
+    probe = extractor_for(network, x := torch.rand(7, 3, 12, 12))
     network(x)  # moves the running statistics
     whole = probe(x)
     for rows in ([3], [6, 0, 3]):

@@ -8,11 +8,10 @@ from support import relative_error
 from misgiving.data.examples import collect
 from misgiving.data.library import Library
 from misgiving.data.readers import corrupted
-from misgiving.evaluation.ranking import Ranking
-from misgiving.forms import Pictures
+from misgiving.inputs import Images
+from misgiving.metrics.ranking import Ranking
 from misgiving.networks import Blueprint
 from misgiving.nn import Softmax, gaussian_nll, predictive_variance
-from misgiving.preprocessing import network_inputs
 
 
 def load(shared, name):
@@ -31,7 +30,7 @@ def test_reference_vectors(shared, name):
     network, expected = load(shared, name)
     tolerance, cov_tolerance = (3e-2, 1e-1) if name.startswith("envdp") else (1e-4, 1e-4)
     with torch.no_grad():  # in training mode, for batch statistics in groups of 10
-        logits = [network(network_inputs(images)) for images in expected["images"].split(10)]
+        logits = [network(Images(images.shape[1:]).for_network(images)) for images in expected["images"].split(10)]
     for key, found in (
         ("logit_mean", [g.mean for g in logits]),
         ("logit_cov", [g.covariance_matrix() for g in logits]),
@@ -57,13 +56,13 @@ def test_whole_test_sets(shared, real_root, name, row, tolerance):
 
     @torch.no_grad()
     def run(part):
-        examples = collect(part, Pictures((1, 28, 28)))
-        batches = map(network, map(network_inputs, examples.read().split(100)))
+        examples = collect(part, Images((1, 28, 28)))
+        batches = map(network, map(examples.kind.for_network, examples.read().split(100)))
         logits, variance = map(torch.cat, zip(*((b.mean, predictive_variance(b)) for b in batches), strict=True))
         doubt = -logits.double().softmax(1).amax(1)
         return logits.argmax(1).numpy() != examples.labels.astype(int), variance.numpy(), doubt.numpy()
 
-    library, folder = Library(real_root, False), real_root / "mnist_c"
+    library, folder = Library(real_root, False, Images), real_root / "mnist_c"
     clean_errors, clean, _ = run(library.data_set("mnist", None, ("test",))["test"])
     _, fashion, _ = run(library.data_set("fashion_mnist", None, ("test",))["test"])
     errors, variance, doubt = run(corrupted.read(folder, [path.name for path in folder.iterdir()], 1000))

@@ -8,18 +8,19 @@ import torch.nn.functional as F
 from misgiving.data.chunks import array_part
 from misgiving.data.settings import DataSettings
 from misgiving.data.splits import make_splits
+from misgiving.inputs import Images
+from misgiving.inputs.image_corruptions import CORRUPTIONS
 from misgiving.networks import Blueprint
 from misgiving.networks.blueprint import METHODS
 from misgiving.nn import logits_of
 from misgiving.shifts import GaussianNoise, GeneratedCorruptions
 from misgiving.shifts.attacks import attack
-from misgiving.shifts.image_corruptions import CORRUPTIONS
 
 
 @pytest.fixture(scope="module")
 def splits(digits):
     return make_splits(
-        {"all": array_part("digits", digits[0][:500], digits[1][:500])}, DataSettings(validation_share=0.2)
+        {"all": array_part("digits", digits[0][:500], digits[1][:500])}, Images, DataSettings(validation_share=0.2)
     )
 
 
@@ -32,7 +33,7 @@ def test_attacks_work_within_their_budget_and_leave_the_model_alone(method, step
     before = copy.deepcopy(network.state_dict())
     with torch.inference_mode():  # as Lightning tests by default
         x, y = torch.rand(6, 3, 8, 8).mul(1.4).sub(0.2).clamp(0, 1), torch.arange(6) % 4
-        moved = attack(network, x, y, 0.01, steps, towards)
+        moved = attack(network, Images(x.shape[1:]), x, y, 0.01, steps, towards)
     assert network.training and all(parameter.grad is None for parameter in network.parameters())
     torch.testing.assert_close(network.state_dict(), before)
     assert 0.009 < (moved - x).abs().max() <= 0.01 + 1e-7 and moved.min() >= 0 and moved.max() <= 1
@@ -48,10 +49,12 @@ def test_fgsm_is_the_textbook_one_and_survives_saturation():
     )
     y = network(x).argmax(1)
     (gradient,) = torch.autograd.grad(F.cross_entropy(network(x), y), x)
-    torch.testing.assert_close(attack(network, x.detach(), y, 0.1), (x + 0.1 * gradient.sign()).clamp(0, 1))
+    torch.testing.assert_close(
+        attack(network, Images(x.shape[1:]), x.detach(), y, 0.1), (x + 0.1 * gradient.sign()).clamp(0, 1)
+    )
     for parameter in network.parameters():
         parameter.data *= 1e5
-    assert (attack(network, x.detach(), y, 0.1) != x).all()
+    assert (attack(network, Images(x.shape[1:]), x.detach(), y, 0.1) != x).all()
 
 
 def test_noise_has_the_stated_strength_and_is_not_clipped(splits):

@@ -12,7 +12,7 @@ from misgiving.data.examples import collect
 from misgiving.data.settings import DataSettings
 from misgiving.data.splits import make_splits
 from misgiving.errors import ConfigError, DataError
-from misgiving.forms import Waveforms
+from misgiving.inputs import EEG, Waveforms
 
 FORM = Waveforms("eeg", (2, 400), 200.0, ["Fp1", "T7"])
 CHANNELS = {"Fp1": tone(10, 20, 200, 50), "T7": tone(4, 20, 200, 80)}
@@ -20,7 +20,7 @@ TABLE = "file,start,end,label,patient\na.edf,0,4.5,rest,p1\na.edf,6,12,Seizure,p
 
 
 def windows_of(path, form=FORM):
-    return collect(readers.read(Path(path), "eeg")["all"], form)
+    return collect(readers.read(Path(path), EEG)["all"], form)
 
 
 @pytest.fixture
@@ -150,15 +150,15 @@ def test_a_row_without_times_labels_the_rest_and_a_short_interval_is_named(recor
 def test_flat_windows_are_left_out(capsys):
     loose = {name: np.where(np.arange(4000) < 800, 0, x) for name, x in CHANNELS.items()}
     assert len(windows_of(write_edf("loose.edf", loose))) == 8
-    assert "flat: loose.edf@0.00, loose.edf@2.00" in capsys.readouterr().err
+    assert "not in microvolts: loose.edf@0.00, loose.edf@2.00" in capsys.readouterr().err
 
 
 def test_recordings_are_split_before_they_are_windowed():
     x = np.random.default_rng(0).normal(size=(30, 1, 2500)) * 40
     np.savez("a.npz", x=x, y=np.arange(30) % 2, sample_rate=100)
-    splits = make_splits(readers.read(Path("a.npz"), "eeg"), DataSettings("eeg"))
+    splits = make_splits(readers.read(Path("a.npz"), EEG), EEG, DataSettings())
     recordings = [{name.partition("@")[0] for name in part.ids} for part in (splits.train, splits.val, splits.test)]
     assert sum(map(len, recordings)) == 30 and len(splits.test) == 5 * len(recordings[2]) == 30
     np.savez("a.npz", x=x / 1e6, y=np.arange(30) % 2, sample_rate=100)
     with pytest.raises(DataError, match="not in microvolts"):
-        make_splits(readers.read(Path("a.npz"), "eeg"), DataSettings("eeg"))
+        make_splits(readers.read(Path("a.npz"), EEG), EEG, DataSettings())

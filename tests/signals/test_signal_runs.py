@@ -80,8 +80,8 @@ def test_a_run_has_noise_attacks_controls_and_pictures(run, request):
     run = request.getfixturevalue(run)
     assert metric(run, "noise/snr=10", "model", "snr") == pytest.approx(10, abs=0.2)
     assert metric(run, "fgsm/eps=0.1", "msp", "mean") > metric(run, "test", "msp", "mean")
-    assert metric(run, "controls/resampled", "novelty", "mistrust") == pytest.approx(0.5, abs=0.05)
-    assert metric(run, "generated", "novelty", "mistrust") > 0.7
+    assert metric(run, "controls/resampled", "novelty", "shift_auroc") == pytest.approx(0.5, abs=0.05)
+    assert metric(run, "generated", "novelty", "shift_auroc") > 0.7
     assert np.load(run / "gallery.npz")["test/images"].shape[1:3] == (128, 192)
     assert "signal_energy" in (run / "report.html").read_text("utf-8")
 
@@ -202,13 +202,13 @@ def test_spoken_digits_against_other_words_and_another_corpus(real_root):
     options = ["model=plain", f"data.root={real_root}", "shift=[held_out,fsdd,controls]", "net.width=0.25"]
     run_cli("train", "sweep=audio", *QUICK, *options, "seed=0", "recipe.epochs=6", "hydra.sweep.dir=grid")
     ((run,), _) = find_runs(Path("grid"))
-    assert run.facts["classes"] == ["eight", "five", "one", "zero"]
+    assert run.record.classes == ["eight", "five", "one", "zero"]
     assert (
         metric(run.folder, "test", "model", "accuracy") > 0.93 and metric(run.folder, "fsdd", "model", "count") == 480
     )
     assert metric(run.folder, "held_out", "novelty", "auroc") > 0.8
-    assert metric(run.folder, "controls/trimmed", "padding", "mistrust") > 0.8
-    assert metric(run.folder, "controls/trimmed", "novelty", "mistrust") == pytest.approx(0.5, abs=0.06)
+    assert metric(run.folder, "controls/trimmed", "padding", "shift_auroc") > 0.8
+    assert metric(run.folder, "controls/trimmed", "novelty", "shift_auroc") == pytest.approx(0.5, abs=0.06)
     assert "Trusted and mistrusted" in Path("grid/report.html").read_text("utf-8")
 
 
@@ -226,5 +226,5 @@ def test_the_generalisation_sweep_correlates_mistrust_with_accuracy(real_root):
     options = [o for o in BARE if o != "shift=none"] + [f"data.root={real_root}", "statistical.sigmas=[0.1]"]
     grid = ["net=audio_absolute", "data.train_share=0.05", "recipe.equalise=0.0", "recipe.epochs=1,2,4,8,16"]
     run_cli("train", "sweep=generalisation", *options, *grid, "hydra.sweep.dir=grid")
-    assert "Does mistrust on fsdd track the accuracy there?" in Path("grid/report.html").read_text("utf-8")
+    assert "Does the shift AUROC on fsdd track the accuracy there?" in Path("grid/report.html").read_text("utf-8")
     assert Path("grid/figures/generalisation_fsdd.png").exists()

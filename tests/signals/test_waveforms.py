@@ -6,12 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import tone
 
+from misgiving.data.decoding.resampling import loudest, resampled, windows
 from misgiving.detectors import SignalEnergy
+from misgiving.features.outputs import Outputs
+from misgiving.inputs import EEG
+from misgiving.inputs.signal_corruptions import CORRUPTIONS
 from misgiving.nn.spectrogram import Centre, Spectrogram, mel_edges
-from misgiving.outputs import Outputs
 from misgiving.shifts.attacks import attack
-from misgiving.shifts.signal_corruptions import CORRUPTIONS
-from misgiving.waveforms import loudest, resampled, windows
 
 CUTS = st.lists(st.integers(1, 1999), max_size=5, unique=True).map(sorted)
 
@@ -57,7 +58,7 @@ def test_audio_features_ignore_gain_and_a_quiet_background():
 def test_an_attack_is_measured_in_each_signals_own_range():
     network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(200, 2))
     x = torch.tensor(tone(5, 1, 200)).float() * torch.tensor([0.5, 300.0]).view(2, 1, 1)
-    moved = attack(network, x, torch.tensor([0, 1]), 0.01, steps=3)
+    moved = attack(network, EEG(x.shape[1:], 100), x, torch.tensor([0, 1]), 0.01, steps=3)
     torch.testing.assert_close((moved - x).abs().amax((1, 2)), torch.tensor([0.01, 6.0]), rtol=1e-3, atol=0)
 
 

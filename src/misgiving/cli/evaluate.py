@@ -20,9 +20,9 @@ def run(arguments: Namespace) -> None:
     choices = {group: name for group, name in choices.items() if (CONF / group / f"{name}.yaml").exists()}
     if "shift" not in keys:
         shifts = dict.fromkeys(
-            facts["shift"] for facts in earlier.facts["sets"] if facts["shift"] in earlier.config.get("shift", {})
+            entry.shift for entry in earlier.record.sets if entry.shift in earlier.config.get("shift", {})
         )
-        choices["shift"] = f"[{','.join(shifts) or 'none'}]"
+        choices["shift"] = f"[{','.join(map(str, shifts)) or 'none'}]"
     if "detector" not in keys:
         choices["detector"] = f"[{','.join(earlier.config.get('detector', {})) or 'none'}]"
     if "logger" not in keys and earlier.config["logger"]["mode"] == "disabled":

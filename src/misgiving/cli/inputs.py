@@ -3,9 +3,8 @@
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from pkgutil import resolve_name
@@ -14,15 +13,16 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from misgiving.allocator import keep_freed_memory
-from misgiving.console import progress, say
 from misgiving.data import readers
 from misgiving.data.chunks import Chunk
-from misgiving.data.decoding import Decoded, decode, decode_with
+from misgiving.data.decoding import Decoded
 from misgiving.data.names import as_text
 from misgiving.errors import ConfigError
-from misgiving.forms import Kind, Pictures, Waveforms
+from misgiving.inputs import InputKind
+from misgiving.inputs.images import TransformedImages
 from misgiving.monitor import Assessment, Monitor, load
+from misgiving.utils.allocator import keep_freed_memory
+from misgiving.utils.console import progress, say
 
 
 def _own_model(name: str) -> tuple[nn.Module, Any]:
@@ -32,7 +32,7 @@ def _own_model(name: str) -> tuple[nn.Module, Any]:
     except (ImportError, AttributeError, ValueError) as error:
         raise ConfigError(f"--model {name} cannot be imported as package.module:function: {error}") from error
     match function() if callable(function) else None:
-        case (nn.Module() as network, preprocessing) if callable(preprocessing) or isinstance(preprocessing, Waveforms):
+        case (nn.Module() as network, preprocessing) if callable(preprocessing) or isinstance(preprocessing, InputKind):
             return network, preprocessing
     raise ConfigError(f"--model {name} must be a function that returns (network, preprocessing).")
 
@@ -45,8 +45,8 @@ def _from_stdin() -> Iterator[Chunk]:
             yield Chunk([as_text(name)], [Path(name)])
 
 
-def _from_path(path: Path, kind: Kind, one_of_several: bool) -> Iterator[Chunk]:
-    parts = readers.read(path, kind, labelled=False)
+def _from_path(path: Path, kind: InputKind, one_of_several: bool) -> Iterator[Chunk]:
+    parts = readers.read(path, type(kind), labelled=False)
 
     def named(split: str, chunk: Chunk) -> Chunk:
         are_files = isinstance(chunk.inputs[0], Path)
@@ -62,30 +62,25 @@ def is_live(inputs: list[str]) -> bool:
 
 
 @dataclass(frozen=True)
-class Scorer:
-    """A bundle, and the way to decode files for it."""
+class FileScorer:
+    """A bundle, and the kind of input that files are decoded to for it."""
 
     monitor: Monitor
-    kind: Kind
-    decode: Callable[[Chunk], Iterator[Decoded]]
+    kind: InputKind
+    in_time_order: bool
 
     @classmethod
-    def of(cls, arguments: Namespace, in_time_order: bool) -> "Scorer":
+    def of(cls, arguments: Namespace, in_time_order: bool) -> "FileScorer":
         keep_freed_memory()
         network, preprocessing = _own_model(arguments.model) if arguments.model else (None, None)
         monitor = load(arguments.bundle, network)
-        if monitor.guard is None:
+        if monitor.kind is None:
             raise ConfigError("This bundle was fitted to embeddings, so it cannot read files. Use it from Python.")
-        form = preprocessing or monitor.guard
+        kind = TransformedImages(monitor.kind.shape, preprocessing) if callable(preprocessing) else preprocessing
+        kind = kind or monitor.kind
         if arguments.channels is not None:
-            names = [name.strip() for name in arguments.channels.split(",")]
-            if not (isinstance(form, Waveforms) and form.kind == "eeg" and len(names) == form.shape[0]):
-                raise ConfigError("--channels is for an EEG model, and needs one name for each of its channels.")
-            form = replace(form, channels=names)
-        if isinstance(form, Pictures | Waveforms):
-            return cls(monitor, form.kind, partial(decode, form=form, in_time_order=in_time_order))
-        assert preprocessing is not None  # or `load` would have asked for the network
-        return cls(monitor, "images", partial(decode_with, transform=preprocessing, shape=tuple(monitor.guard.shape)))
+            kind = kind.with_channels([name.strip() for name in arguments.channels.split(",")])
+        return cls(monitor, kind, in_time_order)
 
     def assess(self, inputs: list[str]) -> Iterator[tuple[list[str], np.ndarray, Assessment]]:
         """Ids, start times and results. Paths that do not exist are refused before the first."""
@@ -93,7 +88,11 @@ class Scorer:
             chunks = _from_stdin()
         else:
             chunks = chain(*(_from_path(Path(name), self.kind, len(inputs) > 1) for name in inputs))
-        return (self._assessed(chunk, decoded) for chunk in chunks for decoded in self.decode(chunk))
+        return (
+            self._assessed(chunk, decoded)
+            for chunk in chunks
+            for decoded in self.kind.decode(chunk, self.in_time_order)
+        )
 
     def _assessed(self, chunk: Chunk, decoded: Decoded) -> tuple[list[str], np.ndarray, Assessment]:
         result = self.monitor.assess(decoded.inputs).with_rejected(decoded.problems)

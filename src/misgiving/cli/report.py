@@ -9,7 +9,7 @@ from misgiving.report.console import print_summary
 from misgiving.report.html import write_report
 from misgiving.report.publish import publish
 from misgiving.report.study import Study
-from misgiving.runs import FACTS, REPORT, Run, find_runs
+from misgiving.runs import RECORD, REPORT, Run, find_runs
 
 
 def run(arguments: Namespace) -> None:
@@ -23,7 +23,7 @@ def run(arguments: Namespace) -> None:
     target = arguments.output or arguments.folders[0]
     if len(arguments.folders) > 1 and not arguments.output:
         target = Path("outputs/reports") / f"{datetime.now():%Y-%m-%d_%H-%M-%S}"
-    if (target / FACTS).exists() and list(runs) != [target.resolve()]:
+    if (target / RECORD).exists() and list(runs) != [target.resolve()]:
         raise DataError(f"{target} is another run's folder. Choose a new one for this report.")
     own = [folder.resolve() for folder in arguments.folders] == [target.resolve()]
     if (target / REPORT).exists() and not (own or arguments.overwrite):

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock, Timeout
 
-from misgiving.cli.inputs import Scorer, is_live
+from misgiving.cli.inputs import FileScorer, is_live
 from misgiving.cli.writers import Columns, check_target, writing
-from misgiving.console import say
-from misgiving.errors import DataError
+from misgiving.errors import ConfigError, DataError
 from misgiving.monitor import Assessment
+from misgiving.utils.console import say
 
 
 @dataclass
@@ -43,16 +44,32 @@ class _Tally:
 
 
 def run(arguments: Namespace) -> None:
-    live, state = is_live(arguments.inputs), getattr(arguments, "state", None)
+    if (state := getattr(arguments, "state", None)) is None:
+        _score(arguments, None)
+        return
+    if arguments.output and state.resolve() == arguments.output.resolve():
+        raise ConfigError(f"--state and -o are both {state}. The stream's state needs a file of its own.")
+    target = state.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(target.with_name(f".{target.name}.lock")).acquire(blocking=False)
+    except Timeout as error:
+        raise ConfigError(f"Another process is following the stream in {state}. Give each its own --state.") from error
+    with lock:
+        _score(arguments, state)
+
+
+def _score(arguments: Namespace, state: Path | None) -> None:
+    live = is_live(arguments.inputs)
     resumed = state if state and state.exists() else None
     append = live and bool(resumed) and not arguments.overwrite
     check_target(arguments.output, live, arguments.overwrite or append)
-    scorer, tally = Scorer.of(arguments, in_time_order=arguments.command == "monitor"), _Tally()
+    scorer, tally = FileScorer.of(arguments, in_time_order=arguments.command == "monitor"), _Tally()
     stream = scorer.monitor.stream(resumed) if arguments.command == "monitor" else None
     batches = scorer.assess(arguments.inputs)
 
     def columns(ids: Sequence[str], starts: np.ndarray, result: Assessment) -> Columns:
-        times = {} if scorer.kind == "images" else {"start": starts.round(6)}
+        times = {"start": starts.round(6)} if scorer.kind.timed else {}
         return {"id": np.array(ids, object), **times, **(stream.follow(result) if stream else result).columns()}
 
     with writing(arguments.output, columns([], np.zeros(0), scorer.monitor.assess([])), live, append) as write:
@@ -61,7 +78,7 @@ def run(arguments: Namespace) -> None:
             tally.add(rows)
             if stream and state and live:
                 stream.save(state)
-        one_recording = scorer.kind != "images" and len(arguments.inputs) == 1 and Path(arguments.inputs[0]).is_file()
+        one_recording = scorer.kind.timed and len(arguments.inputs) == 1 and Path(arguments.inputs[0]).is_file()
         if one_recording and 0 < tally.unusable == tally.verdicts.total():
             raise DataError(tally.first_problem)
     if stream and state:

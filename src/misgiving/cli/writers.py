@@ -10,8 +10,10 @@ from typing import TextIO
 import numpy as np
 
 from misgiving.errors import ConfigError
-from misgiving.files import atomic
-from misgiving.spreadsheet import as_text_cell
+from misgiving.utils.files import atomic
+from misgiving.utils.spreadsheet import as_text_cell
+
+_LONGEST_HEADER = 1000
 
 Columns = dict[str, np.ndarray]
 Write = Callable[[Columns], None]
@@ -28,14 +30,25 @@ def _cells(values: np.ndarray) -> list[str]:
     return [as_text_cell(text) for text in values.tolist()]
 
 
-def _csv(file: TextIO, empty: Columns, header: bool = True) -> Write:
+def _columns_to_continue(path: Path, empty: Columns) -> list[str] | None:
+    """Those of the stream's earlier rows. A release before this one wrote no confidence."""
+    if not path.exists() or not path.stat().st_size:
+        return None
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        header = file.readline(_LONGEST_HEADER).rstrip("\n").split(",")
+    if header not in (list(empty), [name for name in empty if name != "confidence"]):
+        raise ConfigError(f"{path} is not this stream's output: it has other columns. Choose another name.")
+    return header
+
+
+def _csv(file: TextIO, empty: Columns, continued: list[str] | None = None) -> Write:
     writer = csv.writer(file, lineterminator="\n")
-    if header:
+    if continued is None:
         writer.writerow(empty)
     file.flush()
 
     def write(columns: Columns) -> None:
-        writer.writerows(zip(*map(_cells, columns.values()), strict=True))
+        writer.writerows(zip(*(_cells(columns[name]) for name in continued or empty), strict=True))
         file.flush()
 
     return write
@@ -82,5 +95,6 @@ def writing(path: Path | None, empty: Columns, live: bool, append: bool) -> Iter
         if path.suffix.lower() == ".parquet":
             yield _parquet(written, empty, stack)
         else:
+            continued = _columns_to_continue(path, empty) if append else None
             file = stack.enter_context(written.open("a" if append else "w", encoding="utf-8", newline=""))
-            yield _csv(file, empty, header=not file.tell())
+            yield _csv(file, empty, continued)

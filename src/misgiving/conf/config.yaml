@@ -17,7 +17,10 @@ warm_start: null  # a run folder whose weights training starts from
 store: outputs/store  # trained weights, shared by all runs
 evaluate: null  # set by `misgiving evaluate`: the run whose model is used in place of training
 
+recipe: {net: null, width: null, activation: null, dropout: null, shift: null}  # older names of net.* and recipe.crop
+
 data:
+  kind: null  # images, audio or eeg; by default what the data holds
   root: null  # $MISGIVING_DATA, else the user's cache folder
   path: null
   download: true
@@ -37,11 +40,12 @@ data:
   split_seed: 0
 
 monitor:
-  flag_rate: null  # 5%, or the least that a small validation set can vouch for
+  flag_rate: null  # 5%, or the least that a small validation set allows
   reject_rate: null  # 1%, likewise
   drift_rate: null  # 0.1%, likewise
   window: ${pick:${data.family},{eeg:25},10}
   novelty: ${pick:${data.family},{eeg:texture},all}  # the evidence that it rests on
+  cues: []  # registered cues to use besides the usual ones
   references: 5000
   coreset: null  # a share of the training set or a count; by default 2%, and at least 50 a class
   layers: null

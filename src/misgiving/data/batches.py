@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from misgiving.data.augmentation import Augmentation
 from misgiving.data.examples import Examples
 from misgiving.data.labels import class_numbers
-from misgiving.preprocessing import inputs_at_once, network_inputs
+from misgiving.utils.batches import inputs_at_once
+
+if TYPE_CHECKING:
+    from misgiving.inputs.augmentation import Augmentation
 
 T = TypeVar("T")
 
@@ -46,7 +48,7 @@ class OrderedBatches:
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor, np.ndarray]]:
         for rows in self.slices:
-            yield network_inputs(self.examples.read(rows)), self.labels[rows], self.examples.ids[rows]
+            yield self.examples.for_network(rows), self.labels[rows], self.examples.ids[rows]
 
 
 def slices(examples: Examples) -> list[slice]:
@@ -65,7 +67,7 @@ class TrainingBatches:
     examples: Examples
     labels: Tensor
     batch_size: int
-    augment: Augmentation
+    augmentation: "Augmentation"
     epoch_seed: Callable[[], int]
     share: Share = WHOLE
 
@@ -73,8 +75,9 @@ class TrainingBatches:
         return steps_in_an_epoch(len(self.examples), self.batch_size)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        seed = self.epoch_seed()
+        seed, kind = self.epoch_seed(), self.examples.kind
         order = np.random.default_rng(seed).permutation(len(self.examples))[: len(self) * self.batch_size]
         generator = torch.Generator().manual_seed(seed + self.share.rank)
         for rows in order.reshape(len(self), -1)[:, self.share.rank :: self.share.processes]:
-            yield network_inputs(self.augment(self.examples.read(rows), generator)), self.labels[rows]
+            augmented = kind.augment(self.examples.read(rows), self.augmentation, generator)
+            yield kind.for_network(augmented), self.labels[rows]

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from misgiving.data.pixels import channels_first
 from misgiving.errors import DataError
-from misgiving.preprocessing import channels_first
 
 CHUNK_ROWS = 512
 MAX_BYTES_AT_ONCE = 2**31
@@ -19,6 +19,8 @@ _CHUNK_VALUES = 1 << 24
 SPLIT_NAMES = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val"}
 SPLIT_NAMES |= {"test": "test", "testing": "test", "t10k": "test", "dev": "val"}
 UNSPLIT = "all"
+SUBFOLDER = "subfolder"  # the column that names the folder inside the class folder
+_SAMPLE_SIZE, _ROWS_LOOKED_INTO = 256, 32_768
 
 File = Path | BinaryIO
 
@@ -53,6 +55,13 @@ class Chunk:
     labels: np.ndarray | None = None
     columns: dict[str, np.ndarray] = field(default_factory=dict)
 
+    def subset(self, rows: list[int]) -> "Chunk":
+        inputs = self.inputs[rows] if isinstance(self.inputs, Tensor) else [self.inputs[row] for row in rows]
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Chunk(
+            [self.ids[row] for row in rows], inputs, None if self.labels is None else self.labels[rows], columns
+        )
+
 
 @dataclass
 class Part:
@@ -62,6 +71,16 @@ class Part:
     size: int
     chunks: Callable[[], Iterator[Chunk]]
     names: list[str] | None = None
+
+    def sample(self) -> Iterator[tuple[str, Any]]:
+        """Ids and sources from all over a folder; of a table or an array, only from as far as is quick to read."""
+        reach, seen = self.size, 0
+        for chunk in self.chunks():
+            reach = reach if isinstance(chunk.inputs[0], Path) else min(reach, _ROWS_LOOKED_INTO)
+            step = max(1, reach // _SAMPLE_SIZE)
+            yield from zip(chunk.ids[-seen % step :: step], chunk.inputs[-seen % step :: step], strict=True)
+            if (seen := seen + len(chunk.ids)) >= reach:
+                return
 
 
 def rows_at_once(sample_shape: Sequence[int]) -> int:

@@ -1,35 +1,38 @@
-"""A set of decoded inputs. Subsets share one shelf, so they cost nothing."""
+"""A set of decoded inputs. Subsets share one cache, so they cost nothing."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, compress
-from typing import cast
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from misgiving.console import progress, say
-from misgiving.data.chunks import Chunk, Interval, Part, rows_at_once
-from misgiving.data.decoding import Decoded, decode
+from misgiving.data.cache import InputCache
+from misgiving.data.chunks import SUBFOLDER, Chunk, Part, rows_at_once
+from misgiving.data.decoding import Decoded
 from misgiving.data.labels import label_names
-from misgiving.data.names import listing
-from misgiving.data.shelf import Shelf
 from misgiving.errors import DataError
-from misgiving.forms import Form, Waveforms
-from misgiving.preprocessing import find_unusable
+from misgiving.utils.batches import find_not_finite
+from misgiving.utils.console import listing, progress, say
+
+if TYPE_CHECKING:
+    from misgiving.inputs import InputKind
 
 WINDOW_MARK = "@"
+GROUP_COLUMNS = ("patient", "patient_id", "subject", "subject_id", "speaker", "speaker_id", "recording")
 
 
 @dataclass(frozen=True)
 class Examples:
-    """`rows` are places on the `shelf`. `labels` are class names, "" if unknown."""
+    """`rows` are places in the `cache`. `labels` are class names, "" if unknown."""
 
     origin: str
-    shelf: Shelf
+    kind: "InputKind"
+    cache: InputCache
     rows: np.ndarray
     labels: np.ndarray
     ids: np.ndarray
@@ -44,11 +47,14 @@ class Examples:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.shelf.shape
+        return self.cache.shape
 
     def read(self, rows: np.ndarray | slice = slice(None)) -> Tensor:
         """N×C×H×W images, as uint8 or floats in [0, 1]; or N×C×T signals."""
-        return self.shelf.read(self.rows[rows])
+        return self.cache.read(self.rows[rows])
+
+    def for_network(self, rows: np.ndarray | slice = slice(None)) -> Tensor:
+        return self.kind.for_network(self.read(rows))
 
     def pieces(self) -> Iterator[Tensor]:
         size = rows_at_once(self.shape)
@@ -56,10 +62,10 @@ class Examples:
 
     def with_inputs(self, pieces: Iterator[Tensor], origin: str) -> "Examples":
         """The same examples with other inputs, which come in their order."""
-        shelf = Shelf(self.shape, (first := next(pieces)).dtype, len(self))
+        cache = InputCache(self.shape, (first := next(pieces)).dtype, len(self))
         for piece in chain([first], pieces):
-            shelf.add(piece)
-        return replace(self, origin=origin, shelf=shelf, rows=np.arange(len(self)))
+            cache.add(piece)
+        return replace(self, origin=origin, cache=cache, rows=np.arange(len(self)))
 
     def sample(self, count: int | None) -> "Examples":
         """At most `count` of them, always the same ones, in their order."""
@@ -67,8 +73,7 @@ class Examples:
             return self
         return self[np.sort(np.random.default_rng(0).permutation(len(self))[:count])]
 
-    def facts(self) -> dict[str, str | int]:
-        """What a run records of them."""
+    def record(self) -> dict[str, Any]:
         return {"origin": self.origin, "fingerprint": self.fingerprint, "count": len(self)}
 
     @cached_property
@@ -80,54 +85,53 @@ class Examples:
         return digest.hexdigest()[:16]
 
 
-def _without_short_intervals(chunk: Chunk, form: Form) -> Chunk:
-    """Tables of events often list a few that hold no whole window."""
-    if not (isinstance(form, Waveforms) and isinstance(chunk.inputs[0], Interval)):
-        return chunk
-    intervals = cast(Sequence[Interval], chunk.inputs)
-    fits = np.array([form.is_long_enough(interval.end - interval.start) for interval in intervals])
-    if short := [f"{interval.file.name} at {interval.start:g} s" for interval in compress(intervals, ~fits)]:
-        say(f"Left out as too short for a window of {form.seconds:.3g} s (data.seconds): {listing(short)}")
-    columns = {name: column[fits] for name, column in chunk.columns.items()}
-    labels = None if chunk.labels is None else chunk.labels[fits]
-    return Chunk(list(compress(chunk.ids, fits)), list(compress(intervals, fits)), labels, columns)
-
-
-def _without_flat_windows(examples: Examples, form: Form) -> Examples:
-    """A monitor rejects these unseen, so they must not set its thresholds."""
-    flat = np.concatenate([np.isin(np.arange(len(x)), list(form.admit(x)[1])) for x in examples.pieces()])
-    if flat.mean() > 0.5:
-        raise DataError(f"{examples.origin} is mostly flat, or not in microvolts. An .npz file can state its `unit`.")
-    if flat.any():
-        say(f"Left out as flat: {listing(examples.ids[flat].tolist())}")
-    return examples[~flat]
-
-
-def _decoded(part: Part, form: Form) -> Iterator[tuple[Chunk, Decoded]]:
-    for chunk in (_without_short_intervals(chunk, form) for chunk in part.chunks()):
-        for decoded in decode(chunk, form):
-            problems = decoded.problems or ({} if form.kind == "images" else find_unusable(decoded.inputs, False))
-            for place, problem in problems.items():
+def _decoded(part: Part, kind: "InputKind") -> Iterator[tuple[Chunk, Decoded]]:
+    for chunk in map(kind.trainable, part.chunks()):
+        for decoded in kind.decode(chunk):
+            for place, problem in (decoded.problems or find_not_finite(decoded.inputs)).items():
                 raise DataError(f"{part.origin}, input {chunk.ids[decoded.rows[place]]}: {problem}.")
             yield chunk, decoded
 
 
-def collect(part: Part, form: Form, names: list[str] | None = None) -> Examples:
+def _without_blank(examples: Examples, blank: dict[int, str]) -> Examples:
+    if not blank:
+        return examples
+    cause = next(iter(blank.values()))
+    if 2 * len(blank) > len(examples):
+        raise DataError(f"In most of {examples.origin}, {cause}. An .npz file can state its `unit`.")
+    say(f"Left out because {cause}: {listing(examples.ids[list(blank)].tolist())}")
+    return examples[np.setdiff1d(np.arange(len(examples)), list(blank))]
+
+
+def _with_group_column(columns: dict[str, np.ndarray], ids: list[str], kind: "InputKind") -> dict[str, np.ndarray]:
+    """Where the data names no groups, the files' names or their subfolders may."""
+    subfolders = columns.pop(SUBFOLDER, np.full(len(ids), "")).tolist()
+    if kind.group_title and not any(name.casefold() in GROUP_COLUMNS for name in columns):
+        names = [kind.group_in(name) or subfolder for name, subfolder in zip(ids, subfolders, strict=True)]
+        if any(names):
+            columns[kind.group_title] = np.array(names)
+    return columns
+
+
+def collect(part: Part, kind: "InputKind", names: list[str] | None = None) -> Examples:
     """Decode a whole split. `names` stand for integer labels if the source names no classes itself."""
-    shelf, labels, ids, columns = None, [], list[str](), []
-    for chunk, decoded in progress(_decoded(part, form), f"Reading {part.origin}"):
-        shelf, rows = shelf or Shelf(form.shape, decoded.inputs.dtype, part.size), decoded.rows
-        shelf.add(decoded.inputs)
-        if form.kind == "eeg":
+    cache, labels, ids, columns, blank = None, [], list[str](), [], dict[int, str]()
+    for chunk, decoded in progress(_decoded(part, kind), f"Reading {part.origin}"):
+        cache, rows = cache or InputCache(kind.shape, decoded.inputs.dtype, part.size), decoded.rows
+        blank |= {cache.count + row: cause for row, cause in kind.blank(decoded.inputs).items()}
+        cache.add(decoded.inputs)
+        if kind.windowed:
             ids += [f"{chunk.ids[row]}{WINDOW_MARK}{at:.2f}" for row, at in zip(rows, decoded.starts, strict=True)]
         else:
             ids += [chunk.ids[row] for row in rows]
         unlabelled = np.full(len(rows), "")
         labels.append(unlabelled if chunk.labels is None else label_names(chunk.labels[rows], part.names or names))
         columns.append({name: column[rows] for name, column in chunk.columns.items()})
-    if shelf is None:
+    if cache is None:
         raise DataError(f"{part.origin} is empty.")
     shared = [name for name in columns[0] if all(name in piece for piece in columns)]
     joined = {name: np.concatenate([piece[name] for piece in columns]) for name in shared}
-    examples = Examples(part.origin, shelf, np.arange(shelf.count), np.concatenate(labels), np.array(ids), joined)
-    return _without_flat_windows(examples, form) if form.kind == "eeg" else examples
+    joined = _with_group_column(joined, ids, kind)
+    rows_in_cache = np.arange(cache.count)
+    examples = Examples(part.origin, kind, cache, rows_in_cache, np.concatenate(labels), np.array(ids), joined)
+    return _without_blank(examples, blank)

@@ -4,12 +4,9 @@ import re
 
 import numpy as np
 
-from misgiving.data.examples import WINDOW_MARK, Examples
-from misgiving.data.names import speaker_in
+from misgiving.data.examples import GROUP_COLUMNS, WINDOW_MARK, Examples
 from misgiving.data.settings import DataSettings
 from misgiving.errors import ConfigError, DataError
-
-GROUP_COLUMNS = ("patient", "patient_id", "subject", "subject_id", "speaker", "speaker_id", "recording")
 
 
 def _matched(ids: np.ndarray, pattern: str) -> np.ndarray:
@@ -33,8 +30,6 @@ def named_groups(examples: Examples, settings: DataSettings) -> tuple[str, np.nd
         title, names = "group", _matched(examples.ids, settings.group_pattern)
     elif title in columns:
         names = np.array(["" if value is None or value != value else str(value) for value in columns[title].tolist()])
-    elif not title and settings.kind == "audio":
-        title, names = "speaker", np.array([speaker_in(name) for name in examples.ids.tolist()])
     elif title in ("", "id"):
         names = np.full(len(examples), "")
     else:
@@ -45,10 +40,10 @@ def named_groups(examples: Examples, settings: DataSettings) -> tuple[str, np.nd
 def _groups(examples: Examples, settings: DataSettings) -> tuple[str, np.ndarray]:
     """Numbered from 0. An example without a group is on its own, or with its recording."""
     (title, names), own = named_groups(examples, settings), np.arange(len(examples))
-    if settings.kind == "eeg":
+    if examples.kind.windowed:
         own = np.unique(np.char.rpartition(examples.ids, WINDOW_MARK)[:, 0], return_inverse=True)[1]
     if not (names != "").any():
-        return "recording" if settings.kind == "eeg" else "input", own
+        return "recording" if examples.kind.windowed else "input", own
     groups = np.where(names != "", len(examples) + np.unique(names, return_inverse=True)[1], own)
     return title, np.unique(groups, return_inverse=True)[1]
 

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from platformdirs import user_cache_path
 
@@ -12,7 +13,9 @@ from misgiving.data.download import Download
 from misgiving.data.readers import corrupted, digits, speech
 from misgiving.data.readers.official import OFFICIAL
 from misgiving.errors import ConfigError, MissingDataError
-from misgiving.forms import Kind
+
+if TYPE_CHECKING:
+    from misgiving.inputs import InputKind
 
 
 @dataclass(frozen=True)
@@ -21,10 +24,10 @@ class Library:
 
     root: Path
     download: bool
-    kind: Kind = "images"
+    kind: type["InputKind"]
 
     @classmethod
-    def at(cls, root: str | None, download: bool, kind: Kind = "images") -> "Library":
+    def at(cls, root: str | None, download: bool, kind: type["InputKind"]) -> "Library":
         place = root or os.environ.get("MISGIVING_DATA") or user_cache_path("misgiving")
         return cls(Path(place).expanduser(), download, kind)
 
@@ -60,15 +63,15 @@ class Library:
         place = self.root / download.entries[0] if path is None else Path(path).expanduser()
         if corrupted.is_laid_out(place):
             return {"test": corrupted.read(place, corruptions, per_corruption)}
-        return readers.read(place)
+        return readers.read(place, self.kind)
 
-    def _require(self, kind: Kind, name: str) -> None:
-        if kind != self.kind:
-            raise ConfigError(f"{name} holds {kind}, but the model takes {self.kind}.")
+    def _require(self, kind: str, name: str) -> None:
+        if kind != self.kind.name:
+            raise ConfigError(f"{name} holds {kind}, but the model takes {self.kind.name}.")
 
     def _local_copy(self, name: str, download: Download) -> dict[str, Part] | None:
         """ROOT/name in any readable format. Without one, the official files are there on return."""
         if not download.is_in(self.root) and (self.root / name).is_dir():
-            return readers.read(self.root / name)
+            return readers.read(self.root / name, self.kind)
         download.ensure(self.root, self.download)
         return None

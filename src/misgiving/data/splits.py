@@ -1,7 +1,7 @@
 """Training, validation and test sets, with one seeded split that no run's seed changes."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,11 +9,12 @@ from misgiving.data.chunks import UNSPLIT, Part
 from misgiving.data.examples import Examples, collect
 from misgiving.data.groups import carve, named_groups
 from misgiving.data.labels import classes_of, match_classes
-from misgiving.data.names import listing
 from misgiving.data.settings import DataSettings
-from misgiving.data.survey import choose_form
 from misgiving.errors import ConfigError, DataError
-from misgiving.forms import Form
+from misgiving.utils.console import listing
+
+if TYPE_CHECKING:
+    from misgiving.inputs import InputKind
 
 _MOST_VALIDATION = 5000
 
@@ -25,7 +26,7 @@ class Splits:
     `label_names` are what the training data's integer labels stand for.
     """
 
-    form: Form
+    kind: "InputKind"
     train: Examples
     val: Examples
     test: Examples
@@ -33,33 +34,32 @@ class Splits:
     classes: list[str]
     all_classes: list[str]
     label_names: list[str] | None
+    description: str
+    notes: list[str]
 
     def known(self, examples: Examples) -> Examples:
         """A labelled set without its held-out classes."""
         examples = replace(examples, labels=match_classes(examples.labels, self.all_classes, examples.origin))
         return examples[np.isin(examples.labels, self.classes)]
 
-    def describe(self, settings: DataSettings) -> str:
-        sizes = []
-        for split, examples in (("train", self.train), ("validate", self.val), ("test", self.test)):
-            title, names = named_groups(examples, settings)
-            count = len(set(names.tolist()) - {""})
-            groups = f" from {count} {title}{'s' * (count > 1)}"
-            sizes.append(f"{len(examples):,}{groups if count else ''} to {split}")
-        return f"{len(self.classes):,} classes of {self.form}: {', '.join(sizes)}."
 
-    def doubts(self, settings: DataSettings) -> Iterator[str]:
-        """What a reader of the results should know about these splits."""
-        present = {name.casefold() for name in self.all_classes}
-        if absent := [name for name in settings.known or [] if name.casefold() not in present]:
-            yield f"The data has no inputs of these classes in data.known: {listing(absent)}."
-        title, trained_on = named_groups(self.train, settings)
-        for split, examples in (("validation", self.val), ("test", self.test)):
-            if missing := sorted(set(self.classes) - set(examples.labels.tolist())):
-                yield f"The {split} set has no inputs of these classes, so it says nothing of them: {listing(missing)}."
-            given = settings.group is None or settings.group.casefold() in map(str.casefold, examples.columns)
-            if given and (shared := sorted((set(trained_on) & set(named_groups(examples, settings)[1])) - {""})):
-                yield f"The {split} set that came with the data shares {title}s with training: {listing(shared)}."
+def _account(sets: dict[str, Examples], classes: list[str], settings: DataSettings) -> tuple[str, list[str]]:
+    """A sentence on the splits, and what a reader of the results should know about them."""
+    sizes, notes, trained_on = [], [], set[str]()
+    for (split, examples), verb in zip(sets.items(), ("train", "validate", "test"), strict=True):
+        has_column = settings.group is None or settings.group.casefold() in map(str.casefold, examples.columns)
+        title, names = named_groups(examples, settings) if has_column else ("", np.zeros(0, str))
+        groups = set(names.tolist()) - {""}
+        source = f" from {len(groups)} {title}{'s' * (len(groups) > 1)}" if groups else ""
+        sizes.append(f"{len(examples):,}{source} to {verb}")
+        if missing := sorted(set(classes) - set(examples.labels.tolist())):
+            notes.append(
+                f"The {split} set has no inputs of these classes, so it says nothing of them: {listing(missing)}."
+            )
+        if shared := sorted(groups & trained_on):
+            notes.append(f"The {split} set that came with the data shares {title}s with training: {listing(shared)}.")
+        trained_on = groups if split == "training" else trained_on
+    return f"{len(classes):,} classes of {sets['training'].kind}: {', '.join(sizes)}.", notes
 
 
 def _refuse_labelled(extra: Part) -> None:
@@ -71,9 +71,9 @@ def _refuse_labelled(extra: Part) -> None:
             )
 
 
-def _check_labelled(train: Examples, form: Form) -> None:
+def _check_labelled(train: Examples) -> None:
     if (train.labels == "").any():
-        table = ", or a table of intervals (file, start, end, label)" if form.kind == "eeg" else ""
+        table = ", or a table of intervals (file, start, end, label)" if train.kind.windowed else ""
         raise DataError(
             f"{train.origin}: input {train.ids[train.labels == ''][0]} has no label. Training needs class folders, "
             f"a label column or an array y{table}."
@@ -92,16 +92,16 @@ def _held_out(settings: DataSettings, classes: list[str]) -> list[str]:
     return chosen
 
 
-def make_splits(parts: dict[str, Part], settings: DataSettings) -> Splits:
+def make_splits(parts: dict[str, Part], input_kind: type["InputKind"], settings: DataSettings) -> Splits:
     """A split that the source lacks is carved out of its training data."""
     source = parts.get("train", parts.get(UNSPLIT))
     if source is None:
         raise DataError(f"{next(iter(parts.values())).origin} has no training split, only: {', '.join(parts)}.")
     if "train" in parts and UNSPLIT in parts:
         _refuse_labelled(parts[UNSPLIT])
-    form, names = choose_form(source, settings), source.names or settings.classes
-    train = collect(source, form, names)
-    _check_labelled(train, form)
+    kind, names = input_kind.from_data(source, settings), source.names or settings.classes
+    train = collect(source, kind, names)
+    _check_labelled(train)
     all_classes = classes_of(train.labels, names)
     unseen = _held_out(settings, all_classes)
     classes = [name for name in all_classes if name not in unseen]
@@ -111,7 +111,7 @@ def make_splits(parts: dict[str, Part], settings: DataSettings) -> Splits:
     def given_or_carved(split: str, rest: Examples, share: float) -> tuple[Examples, Examples]:
         if split not in parts:
             return carve(rest, share, settings)
-        given = collect(parts[split], form, names)
+        given = collect(parts[split], kind, names)
         return rest, replace(given, labels=match_classes(given.labels, all_classes, given.origin))
 
     train, test = given_or_carved("test", train, settings.test_share)
@@ -121,4 +121,9 @@ def make_splits(parts: dict[str, Part], settings: DataSettings) -> Splits:
     known = [examples[np.isin(examples.labels, classes)] for examples in (train, val, test)]
     if min(map(len, known)) < 2:
         raise DataError(f"{train.origin} has too few inputs: each class needs 3, to train, validate and test.")
-    return Splits(form, known[0], known[1], known[2], test[np.isin(test.labels, unseen)], classes, all_classes, names)
+    description, notes = _account(dict(zip(("training", "validation", "test"), known, strict=True)), classes, settings)
+    present = {name.casefold() for name in all_classes}
+    if absent := [name for name in settings.known or [] if name.casefold() not in present]:
+        notes.append(f"The data has no inputs of these classes in data.known: {listing(absent)}.")
+    held_out = test[np.isin(test.labels, unseen)]
+    return Splits(kind, known[0], known[1], known[2], held_out, classes, all_classes, names, description, notes)

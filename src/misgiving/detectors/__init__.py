@@ -1,7 +1,6 @@
-"""Scores of mistrust, one a file."""
+"""The baselines that experiments compare, one a file."""
 
 from misgiving.detectors.base import Detector, Reference
-from misgiving.detectors.combined import Combined
 from misgiving.detectors.dropout import Dropout
 from misgiving.detectors.energy import Energy
 from misgiving.detectors.entropy import Entropy
@@ -21,7 +20,6 @@ __all__ = [
     "KNN",
     "MSP",
     "ODIN",
-    "Combined",
     "Detector",
     "Dropout",
     "Energy",

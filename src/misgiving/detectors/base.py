@@ -1,50 +1,21 @@
-"""What a detector is, and what it is fitted on."""
+"""What a detector is."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar, Self
 
 from torch import Tensor
 
-from misgiving.detectors.gaussians import Gaussians
-from misgiving.errors import NotApplicableError, NotFittedError
-from misgiving.outputs import Outputs
-from misgiving.probe import Probe
-
-
-@dataclass(frozen=True, eq=False)
-class Reference:
-    """A class-balanced sample of the training set, and held-out data. `coreset` are rows of `train`.
-
-    `stressed` are outputs and labels of held-out inputs that were spoilt on purpose.
-    """
-
-    train: Outputs
-    labels: Tensor
-    ids: list[str]
-    coreset: Tensor
-    val: Outputs
-    val_labels: Tensor | None = None
-    probe: Probe | None = None
-    stressed: tuple[Outputs, Tensor] | None = None
-
-    @cached_property
-    def shared_gaussians(self) -> Gaussians:
-        """One Gaussian for each class, all with one covariance. Several detectors use it."""
-        return Gaussians.shared(self.train.embedding, self.labels)
-
-    def model(self) -> Probe:
-        if self.probe is None:
-            raise NotApplicableError("it needs the model, not only its outputs")
-        return self.probe
+from misgiving.errors import NotFittedError
+from misgiving.features.outputs import Outputs
+from misgiving.features.reference import Reference
+from misgiving.inputs import InputKind
 
 
 class Detector(ABC):
     """Gives each input a float64 score that depends on that input alone. A higher score means less trust."""
 
     name: ClassVar[str]
-    for_signals: ClassVar[bool] = False  # then experiments on images leave it out
+    takes: ClassVar[type[InputKind]] = InputKind  # experiments on other kinds of input leave it out
     fitted = False
 
     def fit(self, reference: Reference) -> Self:

@@ -5,11 +5,10 @@ from torch import Tensor
 
 from misgiving.detectors.base import Detector, Reference
 from misgiving.errors import NotApplicableError
+from misgiving.features.outputs import Outputs
 from misgiving.nn import Samples
 from misgiving.nn.draws import dropout_layers
-from misgiving.nn.modes import evaluating
 from misgiving.nn.sampled import check_count, sample_dropout
-from misgiving.outputs import Outputs
 
 
 class Dropout(Detector):
@@ -21,18 +20,14 @@ class Dropout(Detector):
         self.samples = check_count(samples, "samples")
 
     def _fit(self, reference: Reference) -> None:
-        self.probe = reference.model()
-        if not dropout_layers(self.probe.model):
+        self.extractor = reference.model()
+        if not dropout_layers(self.extractor.model):
             raise NotApplicableError("the network has no dropout layer")
         if reference.val.variance is not None:
             raise NotApplicableError("the model has a predictive variance of its own")
 
     def _score(self, outputs: Outputs) -> Tensor:
-        assert outputs.inputs is not None
-        with evaluating(self.probe.model), torch.no_grad():
-            draws = sample_dropout(self.probe.model, outputs.inputs, self.samples)
-            return (
-                Samples(torch.stack([self.probe.as_logits(draw, len(outputs)) for draw in draws]))
-                .predictive_variance()
-                .cpu()
-            )
+        with self.extractor.replica() as model, torch.no_grad():
+            draws = sample_dropout(model, self.extractor.on_device(outputs.inputs), self.samples)
+        logits = [self.extractor.map.logits_in(draw, len(outputs)) for draw in draws]
+        return Samples(torch.stack(logits)).predictive_variance().cpu()

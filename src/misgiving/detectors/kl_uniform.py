@@ -5,7 +5,7 @@ import math
 from torch import Tensor
 
 from misgiving.detectors.base import Detector
-from misgiving.outputs import Outputs
+from misgiving.features.outputs import Outputs
 
 
 class KLUniform(Detector):

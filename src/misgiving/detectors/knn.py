@@ -3,9 +3,9 @@
 from torch import Tensor
 
 from misgiving.detectors.base import Detector, Reference
-from misgiving.detectors.neighbours import Neighbours
 from misgiving.errors import ConfigError
-from misgiving.outputs import Outputs
+from misgiving.features.neighbours import Neighbours
+from misgiving.features.outputs import Outputs
 
 
 class KNN(Detector):

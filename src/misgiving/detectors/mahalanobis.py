@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from misgiving.detectors.base import Detector, Reference
-from misgiving.detectors.gaussians import Gaussians
-from misgiving.outputs import Outputs
+from misgiving.features.gaussians import Gaussians
+from misgiving.features.outputs import Outputs
 
 
 class Mahalanobis(Detector):

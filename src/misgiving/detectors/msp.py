@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from misgiving.detectors.base import Detector
-from misgiving.outputs import Outputs
+from misgiving.features.outputs import Outputs
 
 
 class MSP(Detector):

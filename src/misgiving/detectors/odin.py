@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from misgiving.detectors.base import Detector, Reference
+from misgiving.features.outputs import Outputs
 from misgiving.nn import log_odds
-from misgiving.nn.modes import evaluating, input_gradient
-from misgiving.outputs import Outputs
-from misgiving.preprocessing import value_range
+from misgiving.nn.modes import input_gradient
+from misgiving.nn.precision import in_float64
 
 
 class ODIN(Detector):
@@ -19,15 +19,15 @@ class ODIN(Detector):
         self.temperature, self.step = temperature, step
 
     def _fit(self, reference: Reference) -> None:
-        self.probe = reference.model()
+        self.extractor, self.kind = reference.model(), reference.kind
 
     def _score(self, outputs: Outputs) -> Tensor:
-        assert outputs.inputs is not None
-        with evaluating(self.probe.model), torch.no_grad():
-            x = outputs.inputs
-            moved = x + self.step * value_range(x) * input_gradient(self._confidence, x).sign()
+        assert self.kind is not None
+        with torch.no_grad():
+            x = self.extractor.on_device(outputs.inputs)
+            moved = x + self.step * self.kind.value_range(x) * input_gradient(self._confidence, x).sign()
             return (-self._confidence(moved)).sigmoid().cpu()
 
     def _confidence(self, x: Tensor) -> Tensor:
-        logits = self.probe.logits(x).double() / self.temperature
+        logits = in_float64(self.extractor.logits(x)) / self.temperature
         return log_odds(logits, logits.argmax(1))

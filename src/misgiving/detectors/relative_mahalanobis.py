@@ -5,7 +5,7 @@ from torch import Tensor
 
 from misgiving.detectors.base import Reference
 from misgiving.detectors.mahalanobis import Mahalanobis
-from misgiving.outputs import Outputs
+from misgiving.features.outputs import Outputs
 
 
 class RelativeMahalanobis(Mahalanobis):

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from misgiving.detectors.base import Detector, Reference
-from misgiving.outputs import Outputs
+from misgiving.features.outputs import Outputs
+from misgiving.inputs.signals import Signals
 
 
 class SignalEnergy(Detector):
@@ -14,13 +15,13 @@ class SignalEnergy(Detector):
     """
 
     name = "signal_energy"
-    for_signals = True
+    takes = Signals
 
     def _fit(self, reference: Reference) -> None:
         reference.model()
 
     def _score(self, outputs: Outputs) -> dict[str, Tensor]:
-        assert outputs.inputs is not None
+        assert isinstance(outputs.inputs, Tensor)
         x = outputs.inputs.cpu().double()
         same = (x.diff(dim=2) == 0).all(1)
         ends = torch.maximum(same.cumprod(1), same.flip(1).cumprod(1).flip(1))

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from misgiving.detectors.base import Detector, Reference
 from misgiving.errors import NotApplicableError
-from misgiving.outputs import Outputs
+from misgiving.features.outputs import Outputs
 
 
 class Variance(Detector):

@@ -5,9 +5,9 @@ from torch import Tensor
 
 from misgiving.detectors.base import Detector, Reference
 from misgiving.detectors.energy import require_raw_logits
-from misgiving.detectors.gaussians import principal_axes
 from misgiving.errors import NotApplicableError
-from misgiving.outputs import Outputs
+from misgiving.features.gaussians import principal_axes
+from misgiving.features.outputs import Outputs
 
 
 class ViM(Detector):
@@ -28,7 +28,7 @@ class ViM(Detector):
             raise NotApplicableError("it needs the input of the last linear layer as features")
         self.origin = torch.zeros(head.in_features)
         if head.bias is not None:
-            self.origin = -(torch.linalg.pinv(head.weight.detach().float()) @ head.bias.detach().float()).cpu()
+            self.origin = -torch.linalg.pinv(head.weight.detach().cpu().float()) @ head.bias.detach().cpu().float()
         dimensions = self.dimensions or max(1, min(256, min(features.shape) // 2))
         if dimensions >= min(features.shape):
             raise NotApplicableError(f"{dimensions} principal dimensions leave no residual")

@@ -10,8 +10,8 @@ import torch
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 
-from misgiving.console import say
-from misgiving.files import atomic
+from misgiving.utils.console import say
+from misgiving.utils.files import atomic
 
 History = list[dict[str, float]]
 Log = Callable[[dict[str, float]], None]

@@ -1,31 +1,30 @@
 """One job: read the data, train or reuse a model, evaluate it, report."""
 
 from contextlib import suppress
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
-from misgiving.console import say
 from misgiving.data.splits import Splits
 from misgiving.errors import DataError
-from misgiving.evaluation.results import write_results
-from misgiving.evaluation.scoring import EvaluationBatches, Scoring
-from misgiving.experiment import earlier, processes
+from misgiving.experiment import processes, source_run
+from misgiving.experiment.evaluation import Evaluation, EvaluationBatches
 from misgiving.experiment.locks import owning
 from misgiving.experiment.planning import Plan, make_plan
-from misgiving.experiment.settings import Config, data_settings_of
+from misgiving.experiment.settings import Config
 from misgiving.experiment.store import code_version, digest, plugged_in_code
 from misgiving.experiment.tracking import tracked
 from misgiving.experiment.training import build_module, load_splits, make_trainer, train
-from misgiving.files import remove_partial
+from misgiving.features.finding_features import layer_names, modules_of
+from misgiving.inputs import kind_to_json
 from misgiving.models import Method
-from misgiving.probe import Probe
 from misgiving.report.console import print_summary
 from misgiving.report.html import write_report
 from misgiving.report.study import Study
 from misgiving.runs import BUNDLE, FIGURES, REPORT, Run
-from misgiving.tensors import fingerprint
+from misgiving.runs.record import DataRecord, JobRecord
+from misgiving.utils.console import say
+from misgiving.utils.files import remove_partial
+from misgiving.utils.tensors import fingerprint
 
 _PACKAGES = ("misgiving", "torch", "torchvision", "pytorch-lightning", "hydra-core", "numpy", "scipy", "wandb")
 
@@ -36,41 +35,41 @@ def run_job(config: Config, own_folder: Path, overrides: list[str], sweep: str |
             own_folder.rmdir()  # under torchrun or srun, Hydra has made one for each process
     source = Run(Path(config["evaluate"])) if config["evaluate"] else None
     splits = load_splits(config)
-    say(description := splits.describe(data_settings_of(config)))
+    say(splits.description)
     module = build_module(config, splits)
-    if source and not earlier.has_same_data(source, splits):
+    if source and not source_run.has_same_data(source, splits):
         raise DataError(f"The training data is no longer that of {source.folder}, so its test split cannot be trusted.")
     if start := config["evaluate"] or config["warm_start"]:
-        earlier.load_weights(module, Path(start))
-    Probe(module.classifier, config["monitor"]["layers"])  # a wrong layer name must not cost a training run
+        source_run.load_weights(module, Path(start))
+    modules_of(module.classifier, layer_names(config["monitor"]["layers"]))  # a slip must not cost a training run
     plan = make_plan(config, splits, overrides)
-    if config["warm_start"] and not earlier.has_same_data(Run(Path(config["warm_start"])), splits):
+    if config["warm_start"] and not source_run.has_same_data(Run(Path(config["warm_start"])), splits):
         plan.notes.append(
             "The warm start was trained on other data or another split, which may hold these test inputs."
         )
     data = [examples.fingerprint for examples in (splits.train, *(source.examples for source in plan.sets))]
     parts = [config["model"], *config.get("shift", {}).values(), *config.get("detector", {}).values()]
     code = code_version(), plugged_in_code(*parts)
-    facts: dict[str, Any] = {
-        "key": digest([config, data, fingerprint(module.classifier.state_dict()), code]),
-        "config": config,
-        "overrides": list(dict.fromkeys([*earlier.training_overrides(source), *overrides])),
-        "versions": {name: version(name) for name in _PACKAGES},
-        "classes": splits.classes,
-        "inputs": asdict(splits.form),
-        "description": description,
-        "train": splits.train.facts(),
-        "notes": plan.notes,
-    }
+    job = JobRecord(
+        key=digest([config, data, fingerprint(module.classifier.state_dict()), code]),
+        config=config,
+        overrides=list(dict.fromkeys([*source_run.training_overrides(source), *overrides])),
+        versions={name: version(name) for name in _PACKAGES},
+        classes=splits.classes,
+        inputs=kind_to_json(splits.kind),
+        description=splits.description,
+        train=DataRecord(**splits.train.record()),
+        notes=plan.notes,
+    )
     with owning(folder):
-        if processes.from_first(lambda: Run(folder).is_finished(facts["key"])):
+        if processes.from_first(lambda: Run(folder).is_finished(job.key)):
             say(f"{folder} already holds this job's results.")
             _report(folder)
         else:
             with tracked(folder, config, sweep) as tracker:
-                facts["wandb_id"] = tracker.id
-                facts["history"] = source.facts["history"] if source else train(config, module, splits, tracker.log)
-                _evaluate(module, splits, plan, folder, facts)
+                history = source.record.history if source else train(config, module, splits, tracker.log)
+                job = job.model_copy(update={"wandb_id": tracker.id, "history": history})
+                _evaluate(module, splits, plan, folder, job)
                 _report(folder)
                 tracker.log_results(Run(folder))
     if processes.is_first():
@@ -78,16 +77,12 @@ def run_job(config: Config, own_folder: Path, overrides: list[str], sweep: str |
         print(f"\nBundle: {folder / BUNDLE}\nReport: {folder / REPORT}", flush=True)
 
 
-def _evaluate(module: Method, splits: Splits, plan: Plan, folder: Path, facts: dict[str, Any]) -> None:
+def _evaluate(module: Method, splits: Splits, plan: Plan, folder: Path, job: JobRecord) -> None:
     if aside := processes.from_first(Run(folder).set_aside):
         say(f"Earlier results were moved to {aside}")
-    scoring = Scoring(folder, facts, splits, plan.sets, plan.detectors, plan.rates)
     fixed = {"inference_mode": False, "enable_checkpointing": False, "limit_test_batches": None}
     batches = EvaluationBatches(plan.sets, splits.classes, processes.share())
-    make_trainer(facts["config"], [scoring], **fixed).test(module, batches, verbose=False)
-    if processes.is_first():
-        say("Computing metrics")
-        write_results(folder, facts)
+    make_trainer(job.config, [Evaluation(folder, job, splits, plan)], **fixed).test(module, batches, verbose=False)
 
 
 def _report(folder: Path) -> None:

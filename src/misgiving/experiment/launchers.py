@@ -8,7 +8,7 @@ from unittest.mock import patch
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
-from misgiving.extras import require
+from misgiving.utils.extras import require
 
 
 class QuietRay(Callback):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from misgiving.console import say
 from misgiving.experiment import processes
-from misgiving.files import remove_partial
+from misgiving.utils.console import say
+from misgiving.utils.files import remove_partial
 
 
 @contextmanager

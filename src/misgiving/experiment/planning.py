@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from hydra.utils import get_class
 
-from misgiving.console import say
 from misgiving.data.splits import Splits
+from misgiving.decisions.sequential import DriftTest
+from misgiving.decisions.thresholds import Rates
 from misgiving.detectors import Detector
 from misgiving.errors import ConfigError, MissingDataError
-from misgiving.experiment.settings import Config, data_settings_of, library_of, recipe_of
-from misgiving.monitor.sequential import DriftTest
-from misgiving.monitor.thresholds import Rates
+from misgiving.experiment.settings import Config, library_of, recipe_of
 from misgiving.shifts import EvaluationSet
 from misgiving.shifts.base import paired_sample
 from misgiving.shifts.noise import noise_sets
+from misgiving.utils.console import say
 
 _TOO_FEW_FOR_RARE_ALARMS = 10
 
@@ -38,10 +38,10 @@ def _make(group: str, name: str, settings: dict[str, Any]) -> Any:
         raise ConfigError(f"A setting under {group}.{name} is wrong: {error}") from error
 
 
-def _rates(settings: dict[str, Any], held_out: int, notes: list[str]) -> Rates:
-    """A rate that the user left open is the usual one, or the least that the validation set can vouch for."""
-    usual, least = Rates(), 1 / (held_out + 1)
-    floors = {"flag_rate": least, "reject_rate": least, "drift_rate": 0.05 * (held_out < _TOO_FEW_FOR_RARE_ALARMS)}
+def _rates(settings: dict[str, Any], count: int, notes: list[str]) -> Rates:
+    """A rate that the user left open is the usual one, or the least that the validation set allows."""
+    usual, least = Rates(), 1 / (count + 1)
+    floors = {"flag_rate": least, "reject_rate": least, "drift_rate": 0.05 * (count < _TOO_FEW_FOR_RARE_ALARMS)}
     chosen = {
         name: max(getattr(usual, name), floor) if settings[name] is None else settings[name]
         for name, floor in floors.items()
@@ -52,21 +52,20 @@ def _rates(settings: dict[str, Any], held_out: int, notes: list[str]) -> Rates:
         if settings[name] is None and chosen[name] > getattr(usual, name)
     ]:
         notes.append(
-            f"With only {held_out} validation inputs (the usual rates need 99), "
-            f"the monitor raises {' and '.join(raised)}."
+            f"With only {count} validation inputs (the usual rates need 99), the monitor raises {' and '.join(raised)}."
         )
     rates = Rates(**chosen, window=settings["window"])
-    rates.check_enough(held_out)
-    DriftTest.calibrate(np.zeros(held_out), rates.window, rates.drift_rate)
+    rates.check_enough(count)
+    DriftTest.calibrate(np.zeros(count), rates.window, rates.drift_rate)
     return rates
 
 
 def make_plan(config: Config, splits: Splits, overrides: list[str]) -> Plan:
     keys = [override.lstrip("+").split("=")[0] for override in overrides]
-    sets, notes = [EvaluationSet("test", "clean", splits.test)], list(splits.doubts(data_settings_of(config)))
+    sets, notes = [EvaluationSet("test", "clean", splits.test)], list(splits.notes)
     rates = _rates(config["monitor"], len(splits.val), notes)
     detectors = [_make("detector", name, settings) for name, settings in config.get("detector", {}).items()]
-    detectors = [detector for detector in detectors if splits.form.sample_rate or not detector.for_signals]
+    detectors = [detector for detector in detectors if isinstance(splits.kind, detector.takes)]
     for name, settings in config.get("shift", {}).items():
         if name == config["data"]["name"] and settings.get("path") is None:
             raise ConfigError(f"shift={name} is the training data itself.")

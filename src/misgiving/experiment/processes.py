@@ -19,11 +19,11 @@ from lightning_fabric.plugins.environments import (
     TorchElasticEnvironment,
 )
 
-from misgiving.allocator import keep_freed_memory
-from misgiving.console import silence
 from misgiving.data.batches import WHOLE, Share
 from misgiving.errors import ConfigError, MisgivingError, TrainingError
-from misgiving.files import atomic
+from misgiving.utils.allocator import keep_freed_memory
+from misgiving.utils.console import silence
+from misgiving.utils.files import atomic
 
 T = TypeVar("T")
 
@@ -88,7 +88,7 @@ def launch(job: Callable[[], None], trainer: dict[str, Any]) -> None:
     Lightning would start processes by repeating the command, which for a sweep is all of its jobs.
     """
     count, nodes, launcher = _count(trainer), trainer["num_nodes"], _launcher()
-    backend = "nccl" if _uses_gpus(trainer) else "gloo"
+    backend = "nccl" if _uses_gpus(trainer) and dist.is_nccl_available() else "gloo"
     if trainer.get("strategy", "ddp") not in ("ddp", "ddp_find_unused_parameters_true"):
         raise ConfigError("trainer.strategy can only be ddp, which trainer.devices above 1 chooses by itself.")
     if launcher and launcher.world_size() != count * nodes:
@@ -127,10 +127,11 @@ def _spawn(job: Callable[[], None], backend: str, count: int) -> None:
 
 
 def _child(rank: int, job: Callable[[], None], backend: str, count: int, threads: int, folder: Path) -> None:
-    loopback = socket.if_indextoname(1)
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(count), GROUP_RANK="0")
     os.environ.update(TORCHELASTIC_RUN_ID=folder.name, MASTER_ADDR="127.0.0.1", MASTER_PORT="0")
-    os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+    if sys.platform != "win32":  # where torch knows interfaces by other names than Python does
+        loopback = socket.if_indextoname(1)
+        os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
     keep_freed_memory()
     torch.set_num_threads(threads)
     try:

@@ -20,12 +20,11 @@ def sweep_name() -> str:
     return hashlib.sha256("\0".join(sys.argv[1:]).encode()).hexdigest()[:10]
 
 
-def family_of(path: str | None) -> str:
+def family_of(kind: str | None, path: str | None) -> str:
     """Which of the recipe's settings suit a user's own files."""
-    from misgiving.data.readers import kind_of  # slow to import
+    from misgiving.inputs import KINDS, Images, kind_at  # slow to import
 
-    kind = "images" if path is None else kind_of(Path(str(path)))
-    return "cifar10" if kind == "images" else kind
+    return (KINDS[kind] if kind else Images if path is None else kind_at(Path(str(path)))).family()
 
 
 def register() -> None:

@@ -1,41 +1,125 @@
-"""A resolved config, and the objects that its groups stand for."""
+"""A resolved and checked config, and the objects that its groups stand for."""
 
-from dataclasses import fields
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt, StrictBool, ValidationError
 
 from misgiving.data.library import Library
-from misgiving.data.settings import DataSettings
+from misgiving.data.settings import DataSettings, Share
 from misgiving.errors import ConfigError
-from misgiving.forms import Kind
+from misgiving.inputs import KINDS, Images
 from misgiving.models import Recipe
+from misgiving.monitor.cues import CUES
+from misgiving.runs.migrations import MOVED_FROM_RECIPE
 
 Config = dict[str, Any]
 
+_PATHS = ("path", "root", "warm_start", "evaluate")
+_PUBLISHED_FAMILIES = ("mnist", "cifar10")
 
-def _kind(config: Config) -> Kind:
-    family = config["data"]["family"]
-    return family if family in ("audio", "eeg") else "images"
+
+class _Data(DataSettings):
+    download: StrictBool
+
+
+class _Logger(BaseModel):
+    mode: Literal["offline", "online", "disabled"]
+
+
+class _Monitor(BaseModel):
+    ablation: StrictBool
+    coreset: PositiveFloat | None
+    cues: list[str]
+    novelty: Literal["all", "texture"]
+    references: PositiveInt
+
+
+class _Statistical(BaseModel):
+    confidence: Share
+
+
+class _Streams(BaseModel):
+    count: NonNegativeInt
+    length: PositiveInt
+
+
+class _Trainer(BaseModel):
+    num_nodes: PositiveInt
+
+
+class _Checked(BaseModel):
+    """The settings that no constructor sees before training, where a slip would cost a run."""
+
+    seed: int = Field(ge=0, lt=2**32, strict=True)
+    data: _Data
+    logger: _Logger
+    monitor: _Monitor
+    recipe: Recipe
+    statistical: _Statistical
+    streams: _Streams
+    trainer: _Trainer
+
+
+def _wrong(key: str, cause: str) -> ConfigError:
+    return ConfigError(f"The setting {key} is wrong: {cause.rstrip('.')}.")
+
+
+def _absolute(settings: dict[str, Any]) -> None:
+    """Paths as they will still be right from another folder."""
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            _absolute(value)
+        elif key in _PATHS and value is not None:
+            settings[key] = str(Path(str(value)).expanduser().absolute())
+
+
+def resolve(composed: DictConfig, overrides: list[str]) -> Config:
+    """Plain values, with each setting under its present name."""
+    try:
+        composed.data.family = family = composed.data.family  # looked up once, since that may read files
+        kinds = {kind.family(): kind.name for kind in KINDS.all()} | dict.fromkeys(_PUBLISHED_FAMILIES, Images.name)
+        if family not in kinds:
+            raise _wrong("data.family", f"it must be one of {', '.join(kinds)}, not {family!r}")
+        if composed.recipe.name == "paper" and family not in _PUBLISHED_FAMILIES:
+            raise ConfigError("recipe=paper is for images: no other recipe was published.")
+        config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        raise _wrong(str(error.full_key), str(error).splitlines()[0]) from error
+    config["data"]["kind"] = config["data"]["kind"] or kinds[family]
+    stated = {override.lstrip("+").split("=")[0] for override in overrides}
+    for old, new in MOVED_FROM_RECIPE.items():
+        group, key = new.split(".")
+        if (value := config["recipe"].pop(old, None)) is not None and new not in stated:
+            config[group][key] = value
+    config["net"]["name"] = config["net"]["name"] or KINDS[config["data"]["kind"]].networks[0]
+    _absolute(config)
+    return config
+
+
+def check(config: Config) -> None:
+    try:
+        _Checked.model_validate(config)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = first["msg"].replace("Input should", "it must", 1)
+        raise _wrong(".".join(map(str, first["loc"][:2])), f"{cause}, not {first['input']!r}") from error
+    kind = KINDS[config["data"]["kind"]]
+    if config["net"]["name"] not in kind.networks:
+        raise _wrong("net", f"{config['net']['name']!r} is no network for {kind.name}: {', '.join(kind.networks)}")
+    for name in config["monitor"]["cues"]:
+        CUES[name]
 
 
 def library_of(config: Config) -> Library:
-    return Library.at(config["data"]["root"], config["data"]["download"], _kind(config))
+    return Library.at(config["data"]["root"], config["data"]["download"], KINDS[config["data"]["kind"]])
 
 
 def data_settings_of(config: Config) -> DataSettings:
-    given = {field.name: config["data"][field.name] for field in fields(DataSettings) if field.name != "kind"}
-    for key in ("classes", "known", "channels"):  # Hydra reads a numeral as a number, and one name as no list
-        if given[key] is not None:
-            given[key] = [str(name) for name in (given[key] if isinstance(given[key], list) else [given[key]])]
-    return DataSettings(_kind(config), **given)
+    return DataSettings.model_validate(config["data"])
 
 
 def recipe_of(config: Config) -> Recipe:
-    try:
-        recipe = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Recipe), config["recipe"]))
-    except OmegaConfBaseException as error:
-        raise ConfigError(f"The setting recipe.{error.full_key} is wrong: {str(error).splitlines()[0]}") from error
-    assert isinstance(recipe, Recipe)
-    return recipe
+    return Recipe(**config["recipe"])

@@ -15,16 +15,24 @@ from pytorch_lightning.callbacks import Callback
 from safetensors.torch import load
 
 import misgiving
-from misgiving.console import say
 from misgiving.errors import TrainingError
 from misgiving.experiment.checkpoints import EpochCheckpoint, History, Log
 from misgiving.experiment.locks import owning
 from misgiving.experiment.processes import from_first
-from misgiving.files import atomic
 from misgiving.models import Method
-from misgiving.tensors import save_tensors
+from misgiving.utils.console import say
+from misgiving.utils.files import atomic
+from misgiving.utils.tensors import save_tensors
 
-TRAINING_CODE = ("nn/", "networks/", "models/", "data/", "preprocessing.py", "experiment/training.py")
+TRAINING_CODE = (
+    "nn/",
+    "networks/",
+    "models/",
+    "data/",
+    "inputs/",
+    "experiment/data_module.py",
+    "experiment/training.py",
+)
 _WEIGHTS, _CURVES, _CHECKPOINT = "weights.safetensors", "history.json", "last.ckpt"
 
 

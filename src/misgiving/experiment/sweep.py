@@ -7,7 +7,7 @@ from typing import Any
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
-from misgiving.console import say
+from misgiving.utils.console import say
 
 
 class Comparison(Callback):

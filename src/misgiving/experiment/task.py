@@ -6,50 +6,29 @@ import traceback
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf import DictConfig
 
-from misgiving.allocator import keep_freed_memory
-from misgiving.errors import ConfigError, MisgivingError, WriteError
+from misgiving.errors import MisgivingError, WriteError
 from misgiving.experiment import resolvers
-from misgiving.experiment.checks import check_settings
-from misgiving.files import atomic
+from misgiving.utils.allocator import keep_freed_memory
+from misgiving.utils.files import atomic
 
 resolvers.register()
 
-_PATHS = ("path", "root", "warm_start", "evaluate")
 
-
-def _absolute(settings: dict[str, Any]) -> None:
-    """Paths as they will still be right from another folder."""
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            _absolute(value)
-        elif key in _PATHS and value is not None:
-            settings[key] = str(Path(str(value)).expanduser().absolute())
-
-
-def _run(config: DictConfig, folder: Path, overrides: list[str], sweep: str | None) -> None:
+def _run(composed: DictConfig, folder: Path, overrides: list[str], sweep: str | None) -> None:
     # Seconds of imports, which a mistyped command should not wait for.
-    from misgiving.experiment import earlier, processes
+    from misgiving.experiment import processes, settings, source_run
     from misgiving.experiment.job import run_job
 
-    try:
-        config.data.family = config.data.family  # looked up once, since that may read files
-        if config.recipe.name == "paper" and config.data.family in ("audio", "eeg"):
-            raise ConfigError("recipe=paper is for images: no recipe for signals was published.")
-        settings: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-        _absolute(settings)
-        if settings["evaluate"]:
-            settings = earlier.inherit(settings, overrides)
-        check_settings(settings)
-        processes.launch(partial(run_job, settings, folder, overrides, sweep), settings["trainer"])
-    except OmegaConfBaseException as error:
-        raise ConfigError(f"The setting {error.full_key} is wrong: {str(error).splitlines()[0]}") from error
+    config = settings.resolve(composed, overrides)
+    if config["evaluate"]:
+        config = source_run.inherit(config, overrides)
+    settings.check(config)
+    processes.launch(partial(run_job, config, folder, overrides, sweep), config["trainer"])
 
 
 def task(config: DictConfig) -> None:

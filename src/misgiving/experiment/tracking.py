@@ -9,10 +9,10 @@ from unittest.mock import patch
 
 import wandb
 
-from misgiving.console import say
 from misgiving.experiment import processes
 from misgiving.experiment.settings import Config
 from misgiving.runs import FIGURES, Run
+from misgiving.utils.console import say
 
 _SUMMARY = (
     "accuracy",
@@ -53,7 +53,7 @@ class Tracker:
     def log_results(self, run: Run) -> None:
         if not self.run:
             return
-        metrics = run.metrics[run.metrics["set"].isin([facts["name"] for facts in run.facts["sets"]])]
+        metrics = run.metrics[run.metrics["set"].isin([entry.name for entry in run.record.sets])]
         wanted = metrics["metric"].isin(_SUMMARY) & ~metrics["set"].str.contains("/")
         headline, figures = metrics[wanted].dropna(subset="value"), sorted((run.folder / FIGURES).glob("*.png"))
         with self.surviving():

@@ -15,35 +15,36 @@ from hydra.utils import get_class
 from pytorch_lightning.callbacks import Callback, TQDMProgressBar
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
-from misgiving.data.augmentation import Augmentation
 from misgiving.data.batches import steps_in_an_epoch
-from misgiving.data.module import SplitsModule
 from misgiving.data.splits import Splits, make_splits
 from misgiving.errors import ConfigError
 from misgiving.experiment import processes
 from misgiving.experiment.checkpoints import History, Log
+from misgiving.experiment.data_module import SplitsModule
 from misgiving.experiment.settings import Config, data_settings_of, library_of, recipe_of
 from misgiving.experiment.store import Entry, plugged_in_code
+from misgiving.inputs.augmentation import Augmentation
 from misgiving.models import VDP, Method, Plain, Recipe
 from misgiving.networks import Blueprint
-from misgiving.tensors import fingerprint
+from misgiving.utils.tensors import fingerprint
 
 # Of one stage of training; a later stage is keyed by the weights it starts from.
 _WITHOUT_EFFECT_ON_WEIGHTS = ("accelerator", "enable_progress_bar", "thresholds_from", "name", "vdp_steps")
 
 
 def load_splits(config: Config) -> Splits:
-    parts = library_of(config).data_set(config["data"]["name"], config["data"]["path"], ("train", "test"))
-    return make_splits(parts, data_settings_of(config))
+    library = library_of(config)
+    parts = library.data_set(config["data"]["name"], config["data"]["path"], ("train", "test"))
+    return make_splits(parts, library.kind, data_settings_of(config))
 
 
 def build_module(config: Config, splits: Splits) -> Method:
     recipe, net, options = recipe_of(config), dict(config["net"]), dict(config["model"])
     kind, name = get_class(options.pop("_target_")), options.pop("name")
-    net |= {"init_deviation": recipe.init_deviation, "sample_rate": splits.form.sample_rate}
+    net |= {"init_deviation": recipe.init_deviation, **splits.kind.network_options()}
     torch.manual_seed(config["seed"])
     try:
-        network = Blueprint(name, net.pop("name"), splits.form.shape, len(splits.classes), **net)
+        network = Blueprint(name, net.pop("name"), splits.kind.shape, len(splits.classes), **net)
         return kind(network, recipe, len(splits.train), **options)
     except TypeError as error:
         raise ConfigError(f"A setting under model or net is wrong: {error}") from error
@@ -55,7 +56,7 @@ def data_module(splits: Splits, recipe: Recipe, seed: int) -> SplitsModule:
         raise ConfigError(
             f"A batch of {batch_size} cannot be divided among {share.processes}: raise recipe.batch_size."
         )
-    augment = Augmentation(recipe.shift, recipe.flip, recipe.erase, recipe.warp, recipe.equalise)
+    augment = Augmentation(recipe.crop, recipe.flip, recipe.erase, recipe.warp, recipe.equalise)
     return SplitsModule(splits, batch_size, augment, seed, share)
 
 

@@ -1,86 +1,89 @@
-"""Passes training and held-out data through a model, to give detectors their reference."""
+"""Passes training and validation data through a model, to give detectors and cues their reference."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from misgiving.console import progress
-from misgiving.detectors import Reference
-from misgiving.errors import ConfigError, DataError
-from misgiving.monitor.guard import RangeGuard, peaks
-from misgiving.monitor.loaders import LoaderBatch, batches
-from misgiving.monitor.sampling import check_labels, draw_sample
-from misgiving.monitor.stress import StressSample
-from misgiving.outputs import Outputs
-from misgiving.preprocessing import inputs_at_once
-from misgiving.probe import Probe
+from misgiving.errors import DataError
+from misgiving.features.class_scores import ClassScores
+from misgiving.features.extractor import Extractor
+from misgiving.features.outputs import Outputs
+from misgiving.features.reference import Reference
+from misgiving.inputs import InputKind
+from misgiving.monitor.classes import check_labels
+from misgiving.monitor.sampling import LabelledBatch, Reservoir, draw_sample
+from misgiving.utils.batches import Inputs, columns_of, map_columns
+from misgiving.utils.console import progress
 
 
-def run_model(probe: Probe | None, inputs: Tensor | Outputs) -> Outputs:
-    if isinstance(inputs, Outputs):
-        return inputs
-    if probe is None:
-        raise ConfigError("This monitor has no model: give it Outputs.of(embeddings, logits), or load it with model=.")
-    return Outputs.join(
-        [replace(probe(piece), inputs=None) for piece in inputs.split(inputs_at_once(inputs.shape[1:]))]
-    )
+@dataclass(frozen=True)
+class Findings:
+    """`scores` say how to read `Outputs` that were computed elsewhere."""
+
+    reference: Reference
+    training_inputs: int
+    classes: list[str]
+    notes: list[str]
+    scores: ClassScores | None = None
 
 
-class _InputSurvey:
-    """Notes the shape and the magnitudes of the training inputs as they go by."""
-
-    def __init__(self, probe: Probe | None) -> None:
-        self.probe = probe
-        self.guard: RangeGuard | None = None
-
-    def watch(self, source: Iterable[LoaderBatch]) -> Iterator[LoaderBatch]:
-        for batch in source:
-            if isinstance(batch.inputs, Tensor) and len(batch.inputs):
-                self._note(batch.inputs)
-            yield batch
-
-    def _note(self, x: Tensor) -> None:
-        low, high = (float(value) for value in peaks(x).aminmax())
-        if not high < torch.inf:
-            raise DataError("The training data holds NaN or infinity.")
-        if self.guard is not None:
-            low, high = min(low, self.guard.smallest_peak), max(high, self.guard.largest_peak)
-        elif self.probe is not None:
-            self.probe.look_at(x)
-        self.guard = RangeGuard(list(x.shape[1:]), x.is_floating_point(), low, high)
+def _in_place_of(inputs: Inputs, column: Tensor) -> Inputs:
+    return map_columns(lambda _: column, inputs)
 
 
 def gather_reference(
-    probe: Probe | None, train: Iterable[Any], val: Iterable[Any], references: int, coreset: float | None
-) -> tuple[Reference, RangeGuard | None]:
-    def run(inputs: Tensor | Outputs) -> Outputs:
-        outputs = run_model(probe, inputs)
-        if not outputs.finite().all():
-            raise DataError("Logits or features of the training or held-out data hold NaN or infinity.")
-        return outputs
+    extractor: Extractor | None,
+    kind: InputKind | None,
+    train: Iterable[LabelledBatch],
+    val: Iterable[LabelledBatch],
+    references: int = 5000,
+    coreset: float | None = None,
+) -> tuple[Reference, int]:
+    """Also returns the number of training inputs. Without an `extractor`, the batches hold `Outputs`."""
 
-    if train is val:
-        raise DataError("The held-out data is the training data. Thresholds need data that the model has not seen.")
-    survey = _InputSurvey(probe)
-    sample, seen = draw_sample(survey.watch(progress(batches(train), "Sampling the training set")), run, references)
-    held_out, stress = [], StressSample()
-    for batch in progress(batches(val), "Held-out data"):
-        held_out.append((run(batch.inputs), batch.labels))
-        if isinstance(batch.inputs, Tensor) and batch.labels is not None:
-            stress.add(batch.inputs, batch.labels)
-    if not held_out:
-        raise DataError("The held-out data is empty.")
-    labelled = [labels for _, labels in held_out if labels is not None]
-    val_labels = torch.cat(labelled) if len(labelled) == len(held_out) else None
-    if val_labels is not None:
-        check_labels(val_labels, sample.outputs.logits.shape[1])
-    val_outputs = Outputs.join([outputs for outputs, _ in held_out])
-    rows = sample.coreset(coreset, seen)
+    def run(inputs: Inputs | Outputs) -> Outputs:
+        outputs = inputs if isinstance(inputs, Outputs) or extractor is None else extractor(inputs)
+        assert isinstance(outputs, Outputs)
+        if not outputs.finite().all():
+            raise DataError("Logits or features of the training or validation data hold NaN or infinity.")
+        return replace(outputs, inputs=None)
+
+    sample, seen = draw_sample(train, run, references)
+    val_outputs, val_labels, val_ids = [], [], list[str]()
+    reservoir, last = Reservoir(), None
+    for batch in val:
+        val_outputs.append(run(batch.inputs))
+        val_labels.append(batch.labels)
+        val_ids += batch.ids
+        if batch.labels is not None and not isinstance(batch.inputs, Outputs) and sample.outputs.textures:
+            (first, *others), last = columns_of(batch.inputs).values(), batch.inputs
+            if isinstance(first, Tensor) and not others:
+                reservoir.add(first, batch.labels)
+    if not val_outputs:
+        raise DataError("The validation data is empty.")
+    labels = (
+        None if any(labels is None for labels in val_labels) else torch.cat([y for y in val_labels if y is not None])
+    )
+    if labels is not None:
+        check_labels(labels, sample.outputs.logits.shape[1])
     stressed = None
-    if probe is not None and probe.tapped and (spoilt := stress.spoilt()):
-        stressed = Outputs.join([run(x) for x, _ in spoilt]), torch.cat([labels for _, labels in spoilt])
-    reference = Reference(sample.outputs, sample.labels, sample.ids, rows, val_outputs, val_labels, probe, stressed)
-    return reference, survey.guard
+    if kind is not None and last is not None and reservoir.kept:
+        x, y = reservoir.stacked()
+        if versions := kind.stress(x, reservoir.generator):
+            harder = [run(_in_place_of(last, version)) for version in progress(versions, "Stressing the model")]
+            stressed = Outputs.join(harder), y.repeat(len(versions))
+    rows = sample.coreset(coreset, seen)
+    return Reference(
+        sample.outputs,
+        sample.labels,
+        sample.ids,
+        rows,
+        Outputs.join(val_outputs),
+        val_ids,
+        labels,
+        extractor,
+        kind,
+        stressed,
+    ), seen

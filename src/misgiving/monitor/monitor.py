@@ -1,7 +1,7 @@
-"""The monitor: fitted detectors and thresholds around one classifier."""
+"""The monitor: a scorer and its thresholds, around one classifier."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,221 +9,350 @@ import numpy as np
 import torch
 from torch import nn
 
-from misgiving.console import progress
-from misgiving.detectors import Combined, Reference
+from misgiving.decisions.assessment import Assessment, class_array
+from misgiving.decisions.calibration import Calibration
+from misgiving.decisions.sequential import DriftTest
+from misgiving.decisions.stream import Stream
+from misgiving.decisions.thresholds import Rates, Thresholds
 from misgiving.errors import BundleError, ConfigError, DataError
-from misgiving.forms import Form, Waveforms, restore_form
-from misgiving.monitor import bundle
-from misgiving.monitor.assessment import Assessment, class_array
-from misgiving.monitor.fitting import gather_reference, run_model
-from misgiving.monitor.guard import RangeGuard
-from misgiving.monitor.loaders import batches, class_names
-from misgiving.monitor.reasons import reasons
-from misgiving.monitor.sequential import DriftTest
-from misgiving.monitor.stream import Stream
-from misgiving.monitor.thresholds import Rates, Thresholds
+from misgiving.features.class_scores import ClassScores
+from misgiving.features.extractor import Extractor
+from misgiving.features.outputs import Outputs
+from misgiving.inputs import InputKind, kind_from_json, kind_to_json
+from misgiving.inputs.base import refuse_sample_rate
+from misgiving.inputs.batch_format import BatchFormat
+from misgiving.monitor import bundle, storing
+from misgiving.monitor.classes import Classes
+from misgiving.monitor.data_checks import refuse_augmentation
+from misgiving.monitor.fitting import Findings
+from misgiving.monitor.loaders import Loader
+from misgiving.monitor.own_model import checked_module, study_model, study_outputs
+from misgiving.monitor.reasons import Coreset, reasons
+from misgiving.monitor.schema import FitSummary, Manifest
+from misgiving.monitor.scorer import Scorer
+from misgiving.monitor.summary import describe
+from misgiving.monitor.weight_watch import WeightWatch
 from misgiving.networks import Blueprint
-from misgiving.outputs import Outputs
-from misgiving.probe import Probe
-from misgiving.tensors import fingerprint
+from misgiving.utils.batches import Inputs, count_of, take
+from misgiving.utils.console import listing, say
+from misgiving.utils.tensors import fingerprint
+
+_MOST_UNUSABLE = 0.2  # of the data to calibrate on
+_NAMED = 5
 
 
 @dataclass(eq=False, repr=False)
 class Monitor:
-    """Says accept, flag or reject for each input. Make one with `fit`, `from_outputs` or `misgiving.load`."""
+    """Says accept, flag or reject for each input. Make one with `fit`, `from_outputs` or `misgiving.load`.
 
-    detector: Combined
+    Any number of threads may call it at once. Printing it shows what it found out about the model.
+    """
+
+    scorer: Scorer
     classes: list[str]
-    rates: Rates
-    thresholds: Thresholds
-    drift_test: DriftTest
-    probe: Probe | None
-    guard: Form | RangeGuard | None
+    kind: InputKind | None
+    calibration: Calibration
+    coreset: Coreset
+    summary: FitSummary | None
+    class_scores: ClassScores | None = None
     blueprint: Blueprint | None = None
-    weights_fingerprint: str | None = None
-    bayesian: bool = False
+    watch: WeightWatch | None = None
     _names: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
         self._names = class_array(self.classes)
 
+    def __repr__(self) -> str:
+        return describe(self)
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return self.calibration.thresholds
+
+    @property
+    def detector(self) -> Scorer:
+        """The `scorer`, by its name in release 0.1."""
+        return self.scorer
+
     @classmethod
     def fit(
         cls,
         model: nn.Module | None,
-        train_loader: Iterable[Any],
-        val_loader: Iterable[Any],
+        train_loader: Any,
+        val_loader: Any,
         *,
         layers: Sequence[str] | None = None,
-        classes: Sequence[str] | None = None,
+        output: str | int | None = None,
+        classes: Classes | None = None,
+        flag_rate: float = Rates.flag_rate,
+        reject_rate: float = Rates.reject_rate,
+        drift_rate: float = Rates.drift_rate,
+        window: int = Rates.window,
+        novelty: str = "all",
+        cues: Sequence[str] = (),
         references: int = 5000,
         coreset: float | None = None,
-        novelty: str = "all",
-        **rates: Any,
     ) -> "Monitor":
-        """Fit to a trained model, which is left as it is. `val_loader` holds clean data that it was not trained on.
+        """Fit a monitor to a trained classifier, which is left as it is.
 
-        `rates` are `flag_rate`, `reject_rate`, `drift_rate` and `window`.
+        Args:
+            model: Any module that returns logits or probabilities, alone or among other results.
+            train_loader: Its training data with labels: a loader, a data set or a list of batches.
+            val_loader: Clean data that it was not trained on, without augmentation, and best with labels.
+            layers: Modules whose outputs are the features. "penultimate", the default, is the input of the head, and
+                "NAME:cls" takes a layer's first token in place of its mean.
+            output: The key or place of the class scores among the model's results, if they cannot be told apart.
+            classes: The names of the model's outputs, as a list or as a dict in either direction.
+            flag_rate: The share of clean inputs that may be flagged as likely errors.
+            reject_rate: The share of clean inputs that may be rejected as novel.
+            drift_rate: The share of a clean stream's steps that may be in alarm.
+            window: How many of the latest inputs the drift test looks at.
+            novelty: "texture" rests novelty on the convolutions' statistics alone.
+            cues: The names of registered cues to use besides the usual ones.
+            references: The size of the class-balanced sample of the training data.
+            coreset: The part of that sample which the latent score uses, as a count or a share of the training data.
+
+        Example:
+            >>> monitor = Monitor.fit(model, train_set, val_set)
+            >>> monitor.assess(batch).verdict
         """
-        wanted, probe = Rates().changed(**rates), None if model is None else Probe(model, layers)
-        reference, guard = gather_reference(probe, train_loader, val_loader, references, coreset)
-        count, found = reference.val.logits.shape[1], class_names(train_loader)
-        if classes is None:
-            classes = found if found is not None and len(found) == count else [str(index) for index in range(count)]
-        if len(classes) != count:
-            raise ConfigError(f"There are {len(classes)} class names for the model's {count} classes.")
-        return cls.from_reference(Combined(novelty), reference, [str(name) for name in classes], wanted, guard)
+        rates = Rates(flag_rate, reject_rate, drift_rate, window)
+        with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+            if model is None:
+                findings = study_outputs(train_loader, val_loader, classes, references, coreset)
+            else:
+                model = checked_module(model)
+                findings = study_model(model, train_loader, val_loader, classes, layers, output, references, coreset)
+            monitor = cls.from_findings(findings, rates, novelty, cues)
+            monitor.watch = None if model is None else WeightWatch(model)
+        return monitor
 
     @classmethod
     def from_outputs(
         cls, train: Outputs, train_labels: Any, val: Outputs, val_labels: Any = None, **options: Any
     ) -> "Monitor":
-        """Fit to embeddings and logits that were computed elsewhere; see `Outputs.of`. Options are those of `fit`."""
+        """Fit a monitor to embeddings and class scores that were computed elsewhere.
+
+        Args:
+            train: `Outputs.of(embeddings, logits)` for the training data.
+            train_labels: Its class numbers, or its names together with `classes`.
+            val: The same for clean data that the classifier was not trained on.
+            val_labels: Its labels, if there are any.
+            options: Those of `fit`.
+        """
         return cls.fit(None, [(train, train_labels)], [(val, val_labels)], **options)
 
     @classmethod
-    def from_reference(
-        cls,
-        detector: Combined,
-        reference: Reference,
-        classes: list[str],
-        rates: Rates,
-        guard: Form | RangeGuard | None,
-        blueprint: Blueprint | None = None,
+    def from_findings(
+        cls, findings: Findings, rates: Rates, novelty: str, cues: Sequence[str], blueprint: Blueprint | None = None
     ) -> "Monitor":
         """With a `blueprint`, the bundle holds the network too."""
-        detector, probe, val = detector.fit(reference), reference.probe, reference.val
-        calibrated = _calibrated(**_scores(detector, detector.held_out), rates=rates)
-        weights = None if probe is None else fingerprint(probe.model.state_dict())
-        return cls(detector, classes, rates, *calibrated, probe, guard, blueprint, weights, val.variance is not None)
+        reference = findings.reference
+        scorer, z = Scorer.fit(reference, novelty, cues)
+        calibration, notes = _calibrated(scorer.risk(z).numpy(), scorer.novelty(z).numpy(), reference.val_ids, rates)
+        labels, rows = reference.val_labels, reference.coreset
+        summary = FitSummary(
+            training_inputs=findings.training_inputs,
+            references=len(reference.train),
+            validation_inputs=len(reference.val),
+            accuracy=None if labels is None else float((reference.val.prediction == labels).double().mean()),
+            notes=findings.notes + notes,
+        )
+        for note in summary.notes:
+            say(note)
+        coreset = Coreset([reference.ids[row] for row in rows.tolist()], reference.labels[rows].tolist())
+        return cls(scorer, findings.classes, reference.kind, calibration, coreset, summary, findings.scores, blueprint)
 
-    def calibrate(self, loader: Any, sample_rate: float | None = None, **rates: Any) -> None:
-        """Set new thresholds from a site's own clean data, which needs no labels. `rates` are as for `fit`."""
-        one_batch = isinstance(loader, Outputs | torch.Tensor | np.ndarray)
-        source = progress(batches([loader] if one_batch else loader), "Calibrating")
-        self.calibrate_on(((batch.ids, self.assess(batch.inputs, sample_rate)) for batch in source), **rates)
+    def calibrate(
+        self,
+        loader: Any,
+        sample_rate: float | None = None,
+        *,
+        flag_rate: float | None = None,
+        reject_rate: float | None = None,
+        drift_rate: float | None = None,
+        window: int | None = None,
+    ) -> None:
+        """Set new thresholds from a site's own clean data. Open streams follow them, and start their window anew.
 
-    def calibrate_on(self, results: Iterable[tuple[Sequence[str], Assessment]], **rates: Any) -> None:
+        Args:
+            loader: A loader, a data set, a list of inputs or one batch. It needs no labels.
+            sample_rate: That of signals, as for `assess`.
+            flag_rate: As for `fit`; by default it stays as it is. So do `reject_rate`, `drift_rate` and `window`.
+        """
+        batch_format = self.kind.batch_format if self.kind else BatchFormat()
+        is_single = self.kind.is_single if self.kind else lambda _: False
+        is_list_of_inputs = isinstance(loader, list | tuple) and all(map(is_single, loader))
+        source = Loader(
+            [(loader,)] if is_list_of_inputs and not isinstance(next(iter(loader), 0), tuple | dict) else loader,
+            "calibration data",
+            is_single,
+        )
+        refuse_augmentation(source, batch_format)
+
+        def results() -> Iterable[tuple[Sequence[str], Assessment]]:
+            start = 0
+            for batch in source:
+                inputs, _, ids = batch_format.split(batch.content)
+                result = self.assess(inputs, sample_rate)
+                yield source.ids(batch, ids, start, len(result)), result
+                start += len(result)
+
+        self.calibrate_on(results(), self.calibration.rates.changed(flag_rate, reject_rate, drift_rate, window))
+
+    def calibrate_on(self, results: Iterable[tuple[Sequence[str], Assessment]], rates: Rates) -> None:
         """The same from the ids and assessments of that data."""
-        wanted, scores = self.rates.changed(**rates), [np.zeros((2, 0))]
-        for ids, result in results:
-            for row in np.isnan(result.novelty).nonzero()[0]:
-                raise DataError(f"Cannot calibrate on input {ids[row]}: {result.reason[row]}.")
-            scores.append(np.stack([result.risk, result.novelty]))
+        ids, unusable, scores = list[str](), list[str](), [np.zeros((2, 0))]
+        for names, result in results:
+            usable = ~np.isnan(result.novelty)
+            ids += [names[row] for row in usable.nonzero()[0]]
+            unusable += [f"{names[row]} ({result.reason[row]})" for row in (~usable).nonzero()[0]]
+            scores.append(np.stack([result.risk, result.novelty])[:, usable])
+        if len(unusable) > _MOST_UNUSABLE * (len(ids) + len(unusable)):
+            raise DataError(f"Cannot calibrate: {len(unusable):,} inputs cannot be used, such as {unusable[0]}.")
         risk, novelty = np.concatenate(scores, 1)
-        self.thresholds, self.drift_test = _calibrated(risk, novelty, wanted)
-        self.rates = wanted
+        self.calibration, notes = _calibrated(risk, novelty, ids, rates)
+        for note in [f"Left out of the thresholds as unusable: {listing(unusable, _NAMED)}."] * bool(unusable) + notes:
+            say(note)
 
     def assess(self, batch: Any, sample_rate: float | None = None) -> Assessment:
-        """Judge a batch of inputs, or their `Outputs`. An input that cannot be used is rejected, with the reason.
+        """Judge a batch. An input that cannot be used is rejected, with the reason.
 
-        Signals need their `sample_rate` unless they have a built-in network's own rate and length.
+        Args:
+            batch: Inputs as the loaders gave them, with or without their labels; or their `Outputs`.
+            sample_rate: That of signals for a built-in network, unless they have its own rate and length.
+
+        Example:
+            >>> result = monitor.assess(batch)
+            >>> result.prediction[result.verdict == "accept"]
         """
-        if not len(batch):
-            nothing = np.zeros(0)
-            verdict, variance = self.thresholds.verdicts(nothing, nothing), nothing if self.bayesian else None
-            return Assessment(self._names[:0], nothing, nothing, verdict, nothing.astype(object), variance)
-        inputs, problems = self._admit(batch, sample_rate)
-        if problems:
-            usable = torch.tensor([row not in problems for row in range(len(inputs))])
-            return self.assess(self._outputs(inputs[usable]) if usable.any() else []).with_rejected(problems)
-        outputs = self._outputs(inputs)
-        if not (finite := outputs.finite()).all():
-            broken = dict.fromkeys((~finite).nonzero()[:, 0].tolist(), "its logits or features hold NaN or infinity")
-            return self.assess(outputs[finite]).with_rejected(broken)
-        scores = _scores(self.detector, cues := self.detector.cues(outputs))
-        verdict = self.thresholds.verdicts(**scores)
-        reason = reasons(self.detector, outputs, cues, scores, verdict, self.thresholds, self.classes)
-        variance = None if outputs.variance is None else outputs.variance.numpy()
-        prediction = self._names[outputs.prediction.numpy()]
-        return Assessment(prediction, scores["risk"], scores["novelty"], verdict, reason, variance)
+        if _is_empty(batch):
+            return self._judged(None)
+        if isinstance(batch, Outputs):
+            refuse_sample_rate(sample_rate)
+            return self._judged(self._as_fitted(batch))
+        if self.kind is None:
+            raise ConfigError("This monitor has no model: give it Outputs.of(embeddings, logits).")
+        inputs, problems = self.kind.admit(batch, sample_rate)
+        usable = [row for row in range(count_of(inputs)) if row not in problems]
+        if self.watch and self.scorer.extractor and self.watch.has_moved():
+            self.scorer.extractor = Extractor(self.watch.model, self.scorer.extractor.map)
+        return self._judged((take(inputs, usable) if problems else inputs) if usable else None).with_rejected(problems)
 
     def stream(self, resume: str | Path | None = None) -> Stream:
         """A stream of inputs in time order: a new one, or the one that `Stream.save` wrote to `resume`."""
-        stream = Stream(self.assess, self.drift_test)
+        stream = Stream(self.assess, lambda: self.calibration.drift_test)
         if resume is not None:
             stream.restore(resume)
         return stream
 
     def save(self, folder: str | Path) -> None:
         """Write a bundle. A user's own network is not in it, only the fingerprint of its weights."""
-        probe = self.probe
-        weights = {} if probe is None else probe.model.state_dict()
-        if probe is not None and fingerprint(weights) != self.weights_fingerprint:
-            raise BundleError("The model's weights have changed since the monitor was fitted. Fit it again.")
-        detector, tensors = self.detector.state()
-        facts = {
-            "classes": self.classes,
-            "blueprint": self.blueprint and asdict(self.blueprint),
-            "weights_fingerprint": self.weights_fingerprint,
-            "bayesian": self.bayesian,
-            "probe": probe and {name: getattr(probe, name) for name in ("layers", "tapped", "probabilities")},
-            "inputs": self.guard and asdict(self.guard),
-            "rates": asdict(self.rates),
-            "thresholds": asdict(self.thresholds),
-            "detector": detector,
-        }
-        drift = {f"drift.{name}": torch.from_numpy(getattr(self.drift_test, name)) for name in ("reference", "limits")}
-        bundle.write(
-            Path(folder).expanduser(),
-            facts,
-            {"monitor": tensors | drift} | ({"weights": weights} if self.blueprint else {}),
+        weights = self.scorer.extractor.model.state_dict() if self.blueprint and self.scorer.extractor else None
+        if self.watch:
+            self.watch.check_all()
+        fields, tensors = storing.stored(self.scorer)
+        manifest = Manifest(
+            classes=self.classes,
+            blueprint=self.blueprint,
+            weights_fingerprint=fingerprint(weights) if weights else self.watch.fingerprint if self.watch else None,
+            inputs=kind_to_json(self.kind) if self.kind else None,
+            scores=self.class_scores,
+            rates=self.calibration.rates,
+            thresholds=self.thresholds,
+            coreset=self.coreset,
+            summary=self.summary,
+            **fields,
         )
+        test = self.calibration.drift_test
+        tensors |= {"drift.reference": torch.from_numpy(test.reference), "drift.limits": torch.from_numpy(test.limits)}
+        bundle.write(Path(folder).expanduser(), bundle.Bundle(manifest, tensors, weights))
 
-    def _admit(self, batch: Any, sample_rate: float | None) -> tuple[Any, dict[int, str]]:
-        if isinstance(self.guard, Waveforms) and not isinstance(batch, Outputs):
-            return self.guard.admit(batch, sample_rate)
-        if sample_rate is not None:
-            raise ConfigError("sample_rate is for the built-in audio and EEG networks.")
-        return (batch, {}) if isinstance(batch, Outputs) or self.guard is None else self.guard.admit(batch)
-
-    def _outputs(self, inputs: Any) -> Outputs:
-        outputs = run_model(self.probe, inputs)
-        if len(outputs.features) == len(self.detector.widths) == 1:  # a single layer needs no name
-            outputs = replace(outputs, features=dict.fromkeys(self.detector.widths, outputs.embedding))
-        widths = {name: values.shape[1] for name, values in outputs.features.items()}
-        if (widths, outputs.logits.shape[1]) != (self.detector.widths, len(self.classes)):
+    def _as_fitted(self, outputs: Outputs) -> Outputs:
+        widths, extractor = self.scorer.widths, self.scorer.extractor
+        if extractor and extractor.map.convolutions and not outputs.textures:
+            raise DataError("This monitor also reads the model's convolutions, so it needs the inputs themselves.")
+        if len(outputs.features) == len(widths) == 1:  # a single layer needs no name
+            outputs = replace(outputs, features=dict.fromkeys(widths, outputs.embedding))
+        if (outputs.widths, outputs.logits.shape[1]) != (widths, len(self.classes)):
             raise DataError(
-                f"The monitor was fitted on features {self.detector.widths} and {len(self.classes)} classes, "
-                f"not {widths} and {outputs.logits.shape[1]}."
+                f"The monitor was fitted on features {widths} and {len(self.classes)} classes, "
+                f"not {outputs.widths} and {outputs.logits.shape[1]}."
             )
-        return outputs
+        outputs = replace(outputs, features={layer: outputs.features[layer] for layer in widths})
+        scores = extractor.map.scores if extractor else self.class_scores
+        return outputs.read_as(scores) if scores else outputs
+
+    def _judged(self, inputs: Inputs | Outputs | None) -> Assessment:
+        """None stands for no inputs."""
+        if inputs is None:
+            is_bayesian = any(cue.name == "variance" for cue in self.scorer.evidence.cues)
+            return Assessment.empty(self._names, is_bayesian)
+        with torch.no_grad():
+            scores = self.scorer(inputs)
+        broken = scores["novelty"].isnan()
+        problems = dict.fromkeys(broken.nonzero()[:, 0].tolist(), "its class scores or features hold NaN or infinity")
+        scores = {name: values[~broken] for name, values in scores.items()} if problems else scores
+        arrays, thresholds = {name: values.numpy() for name, values in scores.items()}, self.thresholds
+        verdict = thresholds.verdicts(arrays["risk"], arrays["novelty"])
+        return Assessment(
+            self._names[arrays["prediction"]],
+            arrays["risk"],
+            arrays["novelty"],
+            verdict,
+            reasons(self.scorer, scores, verdict, thresholds, self.coreset, self.classes),
+            arrays["probabilities"],
+            arrays.get("variance"),
+        ).with_rejected(problems)
 
 
-def _scores(detector: Combined, cues: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
-    return {name: values.numpy() for name, values in detector.scores(cues).items()}
+def _is_empty(batch: Any) -> bool:
+    return not len(batch) if isinstance(batch, list | tuple | Outputs) else getattr(batch, "shape", ())[:1] == (0,)
 
 
-def _calibrated(risk: np.ndarray, novelty: np.ndarray, rates: Rates) -> tuple[Thresholds, DriftTest]:
-    return Thresholds.calibrate(risk, novelty, rates), DriftTest.calibrate(novelty, rates.window, rates.drift_rate)
+def _calibrated(
+    risk: np.ndarray, novelty: np.ndarray, ids: Sequence[str], rates: Rates
+) -> tuple[Calibration, list[str]]:
+    """With a note that names any stray inputs."""
+    calibration, left_out = Calibration.of(risk, novelty, rates)
+    names = listing([ids[row] for row in left_out], _NAMED)
+    return calibration, [f"Left out of the thresholds, as far more novel than all the rest: {names}."] * bool(names)
 
 
 def load(folder: str | Path, model: nn.Module | None = None) -> Monitor:
-    """Open a bundle. One that was fitted to a user's own network needs that `model`, with the same weights."""
-    facts, parts = bundle.read(Path(folder).expanduser())
-    blueprint = facts["blueprint"] and Blueprint(**facts["blueprint"])
-    guard = facts["inputs"] and (restore_form(facts["inputs"]) if blueprint else RangeGuard(**facts["inputs"]))
-    if model is None and blueprint:
-        with torch.random.fork_rng([]), torch.inference_mode(False):
-            model = blueprint.build().eval()
-            model.load_state_dict(parts["weights"])
-    elif model is None and facts["weights_fingerprint"]:
-        raise BundleError(
-            f"{folder} was fitted to your own network, and needs it: load(..., model=network) in Python, "
-            "or --model package.module:function on the command line."
-        )
-    elif model is not None and fingerprint(model.state_dict()) != facts["weights_fingerprint"]:
-        raise BundleError(f"{folder} was not fitted to this model: the fingerprint of the weights differs.")
-    tensors = parts["monitor"]
+    """Open a bundle. It runs no code that the bundle names.
+
+    Args:
+        folder: A bundle, or the run folder that holds one.
+        model: Your own network, with the weights that the monitor was fitted to. A built-in one needs none.
+
+    Example:
+        >>> misgiving.load("my_bundle", model=model).assess(batch)
+    """
+    manifest, tensors, weights = bundle.read(Path(folder).expanduser())
+    with torch.inference_mode(False):
+        watch = None if model is None else WeightWatch(model := checked_module(model))
+        if watch and watch.fingerprint != manifest.weights_fingerprint:
+            raise BundleError(f"{folder} was not fitted to this model: the fingerprint of the weights differs.")
+        if model is None and manifest.blueprint and weights:
+            with torch.random.fork_rng([]):
+                model = manifest.blueprint.build()
+            model.load_state_dict(weights)
+        if model is None and manifest.model:
+            raise BundleError(
+                f"{folder} was fitted to your own network, and needs it: load(..., model=network) in Python, "
+                "or --model package.module:function on the command line."
+            )
+        extractor = None if model is None or manifest.model is None else Extractor(model, manifest.model)
+    drift_test = DriftTest(tensors["drift.reference"].numpy(), tensors["drift.limits"].numpy())
     return Monitor(
-        Combined.restore(facts["detector"], tensors),
-        facts["classes"],
-        Rates(**facts["rates"]),
-        Thresholds(**facts["thresholds"]),
-        DriftTest(tensors["drift.reference"].numpy(), tensors["drift.limits"].numpy()),
-        None if model is None else Probe(model, **facts["probe"]),
-        guard,
-        blueprint,
-        facts["weights_fingerprint"],
-        facts["bayesian"],
+        storing.restored(manifest, tensors, extractor),
+        manifest.classes,
+        kind_from_json(manifest.inputs) if manifest.inputs else None,
+        Calibration(manifest.rates, manifest.thresholds, drift_test),
+        manifest.coreset,
+        manifest.summary,
+        manifest.scores,
+        manifest.blueprint,
+        watch,
     )

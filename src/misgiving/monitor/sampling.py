@@ -1,7 +1,7 @@
-"""Draws the class-balanced reference sample from a training set of any size, in bounded memory."""
+"""Draws samples from data of any size, in bounded memory."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,18 +9,48 @@ import torch
 from torch import Tensor
 
 from misgiving.errors import ConfigError, DataError
-from misgiving.monitor.loaders import LoaderBatch
-from misgiving.outputs import Outputs
+from misgiving.features.outputs import Outputs
+from misgiving.monitor.classes import check_labels
+from misgiving.utils.batches import Inputs, take
 
 _LEAST_PER_CLASS = 20
 _CORESET_SHARE, _CORESET_LEAST_PER_CLASS = 0.02, 50
+_MOST_KEPT, _MOST_VALUES_KEPT = 1000, 1 << 25
 
 
-def check_labels(labels: Tensor, classes: int) -> None:
-    if len(labels) and not 0 <= labels.min() <= labels.max() < classes:
-        raise DataError(
-            f"Labels run from {labels.min()} to {labels.max()}, but the model has classes 0 to {classes - 1}."
-        )
+@dataclass(frozen=True)
+class LabelledBatch:
+    inputs: Inputs | Outputs
+    labels: Tensor | None
+    ids: Sequence[str]
+
+    def subset(self, rows: list[int]) -> "LabelledBatch":
+        inputs = self.inputs[rows] if isinstance(self.inputs, Outputs) else take(self.inputs, rows)
+        return LabelledBatch(inputs, None if self.labels is None else self.labels[rows], [self.ids[i] for i in rows])
+
+
+class Reservoir:
+    """A random sample of the labelled images or signals that go by."""
+
+    def __init__(self) -> None:
+        self.generator = torch.Generator().manual_seed(0)
+        self.kept: list[tuple[Tensor, Tensor]] = []
+        self.seen = 0
+
+    def add(self, inputs: Tensor, labels: Tensor) -> None:
+        if self.kept and inputs.shape[1:] != self.kept[0][0].shape:
+            return
+        capacity = max(2, min(_MOST_KEPT, _MOST_VALUES_KEPT // inputs.shape[1:].numel()))
+        for x, label in zip(inputs, labels, strict=True):
+            self.seen += 1
+            if len(self.kept) < capacity:
+                self.kept.append((x.cpu().clone(), label))
+            elif (place := int(torch.randint(self.seen, (), generator=self.generator))) < capacity:
+                self.kept[place] = x.cpu().clone(), label
+
+    def stacked(self) -> tuple[Tensor, Tensor]:
+        inputs, labels = zip(*self.kept, strict=True)
+        return torch.stack(inputs), torch.stack(labels)
 
 
 def _first_of_each_class(labels: Tensor, count: int) -> Tensor:
@@ -68,22 +98,22 @@ class Sample:
 
 
 def draw_sample(
-    batches: Iterable[LoaderBatch], run: Callable[[Tensor | Outputs], Outputs], size: int
+    batches: Iterable[LabelledBatch], run: Callable[[Inputs | Outputs], Outputs], size: int
 ) -> tuple[Sample, int]:
-    """About `size` inputs, and the number seen. Only inputs that can still get in pass through the model."""
+    """About `size` inputs, balanced by class, and the number seen. Only those that can still get in are run."""
     generator, pieces, seen, waiting = np.random.default_rng(0), list[Sample](), 0, 0
     worst: Tensor | None = None
     for batch in batches:
         if batch.labels is None:
             raise DataError("The training data must have labels: batches of (inputs, labels).")
         if worst is None:
-            worst = torch.ones(run(batch.inputs[:1]).logits.shape[1], dtype=torch.float64)
+            worst = torch.ones(run(batch.subset([0]).inputs).logits.shape[1], dtype=torch.float64)
             per_class = max(_LEAST_PER_CLASS, math.ceil(size / len(worst)))
         check_labels(batch.labels, len(worst))
         keys, seen = torch.from_numpy(generator.random(len(batch.labels))), seen + len(batch.labels)
         if len(rows := (keys < worst[batch.labels]).nonzero()[:, 0]):
-            outputs, ids = run(batch.inputs[rows]), [batch.ids[row] for row in rows.tolist()]
-            pieces.append(Sample(outputs, batch.labels[rows], ids, keys[rows]))
+            chosen = batch if len(rows) == len(keys) else batch.subset(rows.tolist())
+            pieces.append(Sample(run(chosen.inputs), batch.labels[rows], list(chosen.ids), keys[rows]))
             waiting += len(rows)
         if 2 * waiting > per_class * len(worst):
             pieces, waiting = [Sample.best_of(pieces, per_class)], 0

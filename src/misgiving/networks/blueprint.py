@@ -10,7 +10,7 @@ from torch import nn
 
 from misgiving.errors import ConfigError
 from misgiving.networks import images, signals
-from misgiving.networks.layout import Layout
+from misgiving.networks.builder import Builder
 from misgiving.nn import ELU, BayesByBackprop, Ensemble, MCDropout, ReLU, convert
 from misgiving.nn.rules import RULES
 
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {"relu": ReLU, "elu": ELU, "gelu": nn.GELU, "silu": nn.SiLU}
 # Bundles name these, so their layers must not change.
-IMAGE_NETWORKS = {
+NETWORKS = {
     network.__name__: network
     for network in (
         images.compact,
@@ -27,9 +27,11 @@ IMAGE_NETWORKS = {
         images.paper_mnist,
         images.paper_cifar10,
         images.mlp,
+        signals.audio,
+        signals.audio_absolute,
+        signals.eeg,
     )
 }
-SIGNAL_NETWORKS = {network.__name__: network for network in (signals.audio, signals.audio_absolute, signals.eeg)}
 
 
 def _vdp(rule: str, make: Callable[[], nn.Module], **options: Any) -> nn.Module:
@@ -77,9 +79,8 @@ class Blueprint:
         if not 0 <= self.dropout < 1 or self.width <= 0:
             raise ConfigError(f"net.dropout must be in [0, 1) and net.width above 0: {self.dropout}, {self.width}.")
         activation = _look_up(ACTIVATIONS, self.activation, "activation")
-        layout = Layout(tuple(self.shape), self.classes, activation, self.dropout, self.width, self.sample_rate)
-        table, inputs = (SIGNAL_NETWORKS, "signals") if self.sample_rate else (IMAGE_NETWORKS, "images")
-        network = _look_up(table, self.net, f"network for {inputs}:")(layout)
+        builder = Builder(tuple(self.shape), self.classes, activation, self.dropout, self.width, self.sample_rate)
+        network = _look_up(NETWORKS, self.net, "network")(builder)
         if self.init_deviation is not None:
             for weight in network.parameters():
                 if weight.dim() > 1:

@@ -1,11 +1,13 @@
 """Turns an ordinary CNN into a VDP network."""
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from inspect import signature
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import fx, nn
 from torch.nn.modules.conv import _ConvNd
 
@@ -20,6 +22,18 @@ from misgiving.nn.tracing import describe, operation_of, trace
 from misgiving.nn.weights import Conv, Linear
 
 _WEIGHTED = (nn.Conv1d, nn.Conv2d, nn.Linear)
+_PRODUCTS = {
+    F.conv1d,
+    F.conv2d,
+    F.conv3d,
+    F.linear,
+    torch.einsum,
+    torch.matmul,
+    torch.mm,
+    operator.matmul,
+    "matmul",
+    "mm",
+}
 # Without a stated variance, each weight starts with noise of 3% of its layer's root mean square.
 _RELATIVE_VARIANCE = 1e-3
 
@@ -29,9 +43,15 @@ def convert(
 ) -> nn.Module:
     """A VDP copy of `model`: its means are the model's weights, and it returns `Moments` in place of logits.
 
-    `rule` is "exvdp", "unvdp" or "envdp"; `options` go to it (`draws=` for enVDP). `variance` is every weight's
-    starting variance. With `exact_hidden`, hidden linear layers read correlations as the last one does, at a cost
-    that grows with their width.
+    Args:
+        model: A network of convolutions and linear layers. Its hooks are kept, and its wrappers dropped.
+        rule: "exvdp", "unvdp" or "envdp".
+        variance: Every weight's starting variance; by default a thousandth of its layer's mean squared weight.
+        exact_hidden: Hidden linear layers read correlations as the last one does, at a cost for each unit.
+        options: They go to the rule, as `draws=` for enVDP.
+
+    Example:
+        >>> convert(model, rule="exvdp").eval()(images).variance
     """
     if rule not in RULES:
         raise ConfigError(f"Unknown rule {rule!r}. Choose from {', '.join(RULES)}.")
@@ -58,6 +78,10 @@ class _Conversion:
         self.random: set[fx.Node] = set()
         self.elementwise: set[fx.Node] = set()
         self.hidden: set[fx.Node] = set()
+        self.data: set[fx.Node] = set()
+        for node in traced.graph.nodes:
+            if node.op == "placeholder" or self.data.intersection(node.all_input_nodes):
+                self.data.add(node)
         for node in reversed(traced.graph.nodes):
             if node in self.hidden or self._is_weighted(node):
                 self.hidden.update(node.all_input_nodes)
@@ -76,7 +100,24 @@ class _Conversion:
     def _is_weighted(self, node: fx.Node) -> bool:
         return node.op == "call_module" and isinstance(operation_of(self.traced, node), _ConvNd | nn.Linear)
 
+    def _hides_weights(self, node: fx.Node) -> bool:
+        """A convolution or a linear layer in another form. Fixed filters, which are buffers, may stay as they are."""
+        if node.op == "call_module":
+            inside = self.traced.get_submodule(str(node.target)).modules()
+            return not self._is_weighted(node) and any(isinstance(module, _ConvNd | nn.Linear) for module in inside)
+        return node.target in _PRODUCTS and any(map(self._is_learnt, node.all_input_nodes))
+
+    def _is_learnt(self, node: fx.Node) -> bool:
+        if node.op == "get_attr":
+            return node.target in dict(self.traced.named_parameters())
+        return node.op != "call_module" and node not in self.data and any(map(self._is_learnt, node.all_input_nodes))
+
     def _translate(self, node: fx.Node) -> fx.Node:
+        if self._hides_weights(node):
+            raise ConversionError(
+                f"The weights of {describe(self.traced, node)} would get no variance. Only nn.Conv1d, nn.Conv2d and "
+                "nn.Linear modules are converted."
+            )
         if node.op == "output" or not (self._is_weighted(node) or self.random.intersection(node.all_input_nodes)):
             if node.op in ("call_module", "get_attr"):
                 self.unchanged.add(node.target)

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from misgiving.nn.moments import Moments
+from misgiving.nn.precision import in_float64
 from misgiving.nn.softmax import Softmax, log_odds, log_odds_variance
 from misgiving.nn.squares import sum_of_squares
 from misgiving.nn.weights import GaussianWeights
@@ -52,10 +53,11 @@ def gaussian_nll(logits: Moments, labels: Tensor) -> Tensor:
     out = Softmax()(logits)
     classes = out.mean.shape[1]
     # float64: Σ is singular and its entries reach 10³, so float32 rounding can outweigh ε.
-    covariance = out.covariance_matrix().double() + _JITTER * torch.eye(classes, device=labels.device).double()
-    residual = (out.mean - F.one_hot(labels, classes)).double()
+    residual = in_float64(out.mean - F.one_hot(labels, classes))
+    covariance = in_float64(out.covariance_matrix()) + _JITTER * torch.eye(classes).to(residual)
     solved = torch.linalg.solve_ex(covariance, residual).result
-    return ((residual * solved).sum(1) + torch.linalg.slogdet(covariance).logabsdet).mean().to(out.mean.dtype)
+    loss = ((residual * solved).sum(1) + torch.linalg.slogdet(covariance).logabsdet).mean()
+    return loss.to(out.mean.dtype).to(out.mean.device)
 
 
 def paper_penalty(network: nn.Module, by_fan_in: bool) -> Tensor:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from misgiving.errors import ConfigError
 from misgiving.nn.draws import dropout_layers, fixed_dropout, fixed_generator
 from misgiving.nn.moments import Moments, mean_of
+from misgiving.nn.precision import in_float64
 from misgiving.nn.softmax import log_odds, predictive_variance
 
 
@@ -30,7 +31,8 @@ class Samples:
     def predictive_variance(self) -> Tensor:
         """The variance of the predicted class's probability, taken from 1 − p, which does not saturate."""
         predicted = self.logits.argmax(1).repeat(len(self.draws))
-        odds = log_odds(self.draws.flatten(0, 1).double(), predicted)
+        draws = in_float64(self.draws.flatten(0, 1))
+        odds = log_odds(draws, predicted.to(draws.device))
         return (-odds).sigmoid().view(len(self.draws), -1).var(0)
 
 
@@ -156,7 +158,7 @@ class BayesByBackprop(nn.Module):
 
 
 class Ensemble(nn.Module):
-    """Several plain networks. Its features are those of the last."""
+    """Several plain networks. Its features are those of all, side by side."""
 
     def __init__(self, members: Iterable[nn.Module]) -> None:
         super().__init__()

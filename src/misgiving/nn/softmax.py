@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from misgiving.errors import ConversionError
 from misgiving.nn.covariance import Mapped
 from misgiving.nn.moments import Moments
+from misgiving.nn.precision import in_float64
 
 
 def _class_scores(x: Moments) -> Tensor:
@@ -56,6 +57,6 @@ def log_odds_variance(logits: Moments, classes: Tensor) -> Tensor:
 
 def predictive_variance(logits: Moments) -> Tensor:
     """The variance of the predicted class's probability, in float64: (p(1 − p))² times that of its log odds."""
-    predicted = logits.mean.argmax(1)
-    odds = log_odds(logits.mean.double(), predicted)
-    return (odds.sigmoid() * (-odds).sigmoid()).square() * log_odds_variance(logits, predicted)
+    mean, predicted = in_float64(logits.mean), logits.mean.argmax(1)
+    odds = log_odds(mean, predicted.to(mean.device))
+    return (odds.sigmoid() * (-odds).sigmoid()).square() * in_float64(log_odds_variance(logits, predicted))

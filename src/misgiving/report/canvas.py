@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from misgiving.files import atomic
+from misgiving.utils.files import atomic
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Lines also differ in dashes or markers.
 BLUE, ORANGE, GREEN, VERMILION, PURPLE, BLACK = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#000000"

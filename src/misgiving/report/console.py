@@ -5,8 +5,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from misgiving.report.headline import headline, not_applicable, warnings
 from misgiving.report.study import Study, Variant
-from misgiving.report.verdict import not_applicable, verdict, warnings
 
 
 def _summary(variant: Variant) -> Table:
@@ -34,7 +34,7 @@ def print_summary(study: Study) -> None:
         console.print(f"\n{variant.label}", style="bold")
         if len(study.variants) == 1:
             console.print(_summary(variant))
-        for heading, sentence in verdict(variant):
+        for heading, sentence in headline(variant):
             console.print(Text.assemble((f"{heading}. ", "bold"), sentence))
     for note in not_applicable(study) if len(study.variants) == 1 else []:
         console.print(note, style="dim")

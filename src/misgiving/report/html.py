@@ -14,12 +14,12 @@ import pandas as pd
 from PIL import Image
 
 from misgiving import runs
-from misgiving.files import atomic
 from misgiving.report import paper_figures, score_figures, tables, trust
 from misgiving.report.canvas import Plot
+from misgiving.report.headline import headline, not_applicable, warnings
 from misgiving.report.study import Study, Variant
-from misgiving.report.verdict import not_applicable, verdict, warnings
-from misgiving.spreadsheet import as_text_cell
+from misgiving.utils.files import atomic
+from misgiving.utils.spreadsheet import as_text_cell
 
 COMPARISON = "comparison.csv"
 
@@ -51,8 +51,10 @@ def _picture(image: np.ndarray) -> str:
 def _gallery(variant: Variant) -> Iterator[dict[str, Any]]:
     run = variant.runs[0]
     arrays = run.arrays(runs.GALLERY)
-    for facts in variant.sets("clean", "corrupted", "novel"):
-        name, score = facts["name"], "novelty" if facts["kind"] == "novel" else "risk"
+    for entry in variant.sets("clean", "corrupted", "novel"):
+        name, score = entry.name, "novelty" if entry.role == "novel" else "risk"
+        if f"{name}/rows" not in arrays:
+            continue
         cards = [
             {
                 **row,
@@ -89,7 +91,7 @@ def write_report(study: Study, folder: Path, failed: Mapping[Path, str] | None =
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     page = environment.get_template("report.html.j2").render(
         study=study,
-        verdicts=[(variant, verdict(variant)) for variant in study.variants],
+        headlines=[(variant, headline(variant)) for variant in study.variants],
         warnings=[
             *warnings(study),
             *(f"The job {path.name} failed: {cause}" for path, cause in (failed or {}).items()),

@@ -16,18 +16,18 @@ _MEANS = (
 
 
 def _draw_snr(panel: Axes, variant: Variant, shift: str) -> None:
-    score, levels = variant.own_score, [facts for facts in variant.sets("perturbed") if facts["shift"] == shift]
-    snr = [variant.mean(facts["name"], "model", "snr") for facts in levels]
+    score, levels = variant.own_score, [entry for entry in variant.sets("perturbed") if entry.shift == shift]
+    snr = [variant.mean(entry.name, "model", "snr") for entry in levels]
     for metric, label, colour, marker in _MEANS:
-        means = [variant.mean(facts["name"], score, metric) for facts in levels]
+        means = [variant.mean(entry.name, score, metric) for entry in levels]
         panel.plot(snr, means, color=colour, marker=marker, markersize=4, label=label)
     panel.axhline(
         variant.mean("test", score, "threshold_statistical"), color=GREEN, ls="--", label="statistical threshold"
     )
     rises = variant.values(shift, score, "statistical_level")
-    for facts, place in zip(levels, snr, strict=True):
-        if facts["level"] in rises:
-            mean = variant.mean(facts["name"], score, "mean")
+    for entry, place in zip(levels, snr, strict=True):
+        if entry.level in rises:
+            mean = variant.mean(entry.name, score, "mean")
             panel.plot(
                 place, mean, "*", color=ORANGE, markersize=14, markeredgecolor=BLACK, label="first significant level"
             )
@@ -37,7 +37,7 @@ def _draw_snr(panel: Axes, variant: Variant, shift: str) -> None:
 
 
 def against_snr(study: Study) -> Iterator[Plot]:
-    cases = [(v, shift) for v in study.variants for shift in dict.fromkeys(s["shift"] for s in v.sets("perturbed"))]
+    cases = [(v, shift) for v in study.variants for shift in dict.fromkeys(str(s.shift) for s in v.sets("perturbed"))]
     if cases:
         shifts = len({shift for _, shift in cases})
         figure, axes = panels(

@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from misgiving.errors import ConfigError
-from misgiving.extras import require
+from misgiving.report.headline import headline, warnings
 from misgiving.report.study import Study
 from misgiving.report.tables import HEADLINE, Table
-from misgiving.report.verdict import verdict, warnings
+from misgiving.utils.extras import require
 
 
 def _literal(text: str) -> str:
@@ -27,7 +27,7 @@ def publish(study: Study) -> str:
 
     blocks: list[Any] = [wr.H1("Verdict")]
     for variant in study.variants:
-        lines = [f"- **{_literal(heading)}.** {_literal(sentence)}" for heading, sentence in verdict(variant)]
+        lines = [f"- **{_literal(heading)}.** {_literal(sentence)}" for heading, sentence in headline(variant)]
         blocks += [wr.H2(variant.label), wr.MarkdownBlock("\n".join(lines))]
     blocks += [wr.CalloutBlock(note) for note in warnings(study)]
     for table in (table for make in HEADLINE for table in make(study)):
@@ -35,7 +35,7 @@ def publish(study: Study) -> str:
     settings = study.runs[0].config["logger"]
     try:
         entity = settings["entity"] or wandb.Api().default_entity or ""
-        if ids := [run.facts["wandb_id"] for run in study.runs if run.facts["wandb_id"]]:
+        if ids := [run.record.wandb_id for run in study.runs if run.record.wandb_id]:
             bars = [f"{name}/risk/failure_auroc" for name in study.having("corrupted")]
             bars += [f"{name}/novelty/auroc" for name in study.having("novel")]
             charts: list[Any] = [wr.LinePlot(x="epoch", y=[name]) for name in ("val/accuracy", "train/loss")]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from misgiving.evaluation.calibration import reliability
-from misgiving.evaluation.ranking import Ranking
-from misgiving.evaluation.thresholds import wrong
+from misgiving.metrics.calibration import reliability
+from misgiving.metrics.ranking import Ranking
+from misgiving.metrics.thresholds import wrong
 from misgiving.report.canvas import BLACK, BLUE, LINES, ORANGE, VERMILION, Plot, literal, panels
 from misgiving.report.study import Variant
 from misgiving.runs import STREAMS
@@ -18,9 +18,9 @@ _SHOWN = ("variance", "msp", "risk", "novelty", "knn", "mahalanobis")
 _LEAST_IN_BIN = 10
 
 
-def _tables(variant: Variant, *kinds: str) -> dict[str, pd.DataFrame]:
+def _tables(variant: Variant, *roles: str) -> dict[str, pd.DataFrame]:
     scores = variant.runs[0].scores
-    return {name: scores[scores["set"] == name] for name in variant.names(*kinds)}
+    return {name: scores[scores["set"] == name] for name in variant.names(*roles)}
 
 
 def _lines(variant: Variant, detectors: tuple[str, ...] = _SHOWN) -> Iterator[tuple[str, dict[str, Any]]]:

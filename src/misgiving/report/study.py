@@ -4,12 +4,12 @@ import json
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from misgiving.runs import Run
+from misgiving.runs.record import SetRecord
 
 _SETTINGS = ("model", "net", "recipe", "monitor", "statistical", "streams")
 _UNSHOWN = ("seed", "model", "shift", "detector", "logger", "sweep", "store", "evaluate", "data.root", "data.download")
@@ -17,14 +17,14 @@ _UNSHOWN_GROUPS = ("hydra", "logger.", "trainer.enable_progress_bar", "trainer.a
 
 
 def _shown_overrides(run: Run) -> list[str]:
-    overrides = [override.lstrip("+") for override in run.facts["overrides"]]
+    overrides = [override.lstrip("+") for override in run.record.overrides]
     return [o for o in overrides if o.split("=")[0] not in _UNSHOWN and not o.startswith(_UNSHOWN_GROUPS)]
 
 
 def _identity(run: Run) -> str:
     options = sorted(o for o in _shown_overrides(run) if o.startswith(("shift.", "detector.")))
     trainer = {key: value for key, value in run.config["trainer"].items() if f"trainer.{key}" not in _UNSHOWN_GROUPS}
-    data = [facts["fingerprint"] for facts in (run.facts["train"], *run.facts["sets"][:1])]
+    data = [entry.fingerprint for entry in (run.record.train, *run.record.sets[:1])]
     settings = {name: run.config[name] for name in _SETTINGS} | {"warm_start": bool(run.config["warm_start"])}
     starts = [o for o in _shown_overrides(run) if o.startswith("warm_start")]  # a sweep's own differ by seed
     return json.dumps([settings, trainer, data, options, starts], sort_keys=True)
@@ -77,18 +77,18 @@ class Variant:
 
     @cached_property
     def detectors(self) -> list[str]:
-        return list(dict.fromkeys(name for run in self.runs for name in run.facts["detectors"]))
+        return list(dict.fromkeys(name for run in self.runs for name in run.record.detectors))
 
     @property
     def own_score(self) -> str:
         """What the paper's tables and figures show for this model."""
         return "variance" if "variance" in self.detectors else "msp"
 
-    def sets(self, *kinds: str) -> list[dict[str, Any]]:
-        return list({s["name"]: s for run in self.runs for s in run.facts["sets"] if s["kind"] in kinds}.values())
+    def sets(self, *roles: str) -> list[SetRecord]:
+        return list({s.name: s for run in self.runs for s in run.record.sets if s.role in roles}.values())
 
-    def names(self, *kinds: str) -> list[str]:
-        return [facts["name"] for facts in self.sets(*kinds)]
+    def names(self, *roles: str) -> list[str]:
+        return [entry.name for entry in self.sets(*roles)]
 
     def groups(self, name: str, column: str) -> dict[str, str]:
         """For each value of a further column of a set, the name of its rows in the metrics."""
@@ -127,11 +127,11 @@ class Study:
         )
         return f"{models} on {data}"
 
-    def having(self, *kinds: str) -> dict[str, list[Variant]]:
-        """The variants that were evaluated on each set of these kinds."""
+    def having(self, *roles: str) -> dict[str, list[Variant]]:
+        """The variants that were evaluated on each set of these roles."""
         found: dict[str, list[Variant]] = {}
         for variant in self.variants:
-            for name in variant.names(*kinds):
+            for name in variant.names(*roles):
                 found.setdefault(name, []).append(variant)
         return found
 

@@ -195,7 +195,7 @@ def groups(study: Study) -> Iterator[Table]:
     header = ["Model", "Group", "Inputs", "Accuracy", "Failure AUROC, own score", "Failure AUROC, msp", "Accepted"]
     for name, variants in study.having("clean", "corrupted").items():
         columns = dict.fromkeys(
-            c for v in variants for s in v.sets("clean", "corrupted") if s["name"] == name for c in s["columns"]
+            c for v in variants for s in v.sets("clean", "corrupted") if s.name == name for c in s.columns
         )
         for column in columns:
             rows = [
@@ -218,9 +218,8 @@ def groups(study: Study) -> Iterator[Table]:
 def sources(study: Study) -> Iterator[Table]:
     rows = {}
     for run in study.runs:
-        for facts in ({"name": "train", "shift": None, **run.facts["train"]}, *run.facts["sets"]):
-            name = facts["shift"] or facts["name"]
-            rows[name, facts["fingerprint"]] = [name, facts["origin"], facts["fingerprint"], f"{facts['count']:,}"]
+        for name, entry in (("train", run.record.train), *((s.shift or s.name, s) for s in run.record.sets)):
+            rows[name, entry.fingerprint] = [name, entry.origin, entry.fingerprint, f"{entry.count:,}"]
     caption = "Every figure in this report was measured on these inputs. A copy or a subset is not the official set."
     yield Table("Data", caption, ["Set", "Source", "Fingerprint", "Inputs"], list(rows.values()), 3)
 

@@ -1,4 +1,4 @@
-"""Tables on whole sets: which of them a detector trusts, and whether its mistrust tracks accuracy."""
+"""Tables on whole sets: which of them a detector trusts, and whether its scores track accuracy."""
 
 from collections.abc import Iterator
 
@@ -34,19 +34,19 @@ def controls(study: Study) -> Iterator[Table]:
     sets = [(variant, name) for variant in study.variants for name in variant.names("control")]
     if sets:
         detectors = dict.fromkeys(detector for variant, _ in sets for detector in variant.detectors)
-        rows = [[d, *(variant.text(name, d, "mistrust") for variant, name in sets)] for d in detectors]
+        rows = [[d, *(variant.text(name, d, "shift_auroc") for variant, name in sets)] for d in detectors]
         caption = "AUROC against the test set itself. Far from 0.5, a detector would win on sample rate or padding."
         yield Table("Controls", caption, ["Detector", *(f"{name}, {variant.label}" for variant, name in sets)], rows)
 
 
 def _points(variants: list[Variant], name: str, detector: str) -> np.ndarray:
-    """Accuracy and mistrust on the set, for each seed of each model."""
-    pairs = [(v.values(name, "model", "accuracy"), v.values(name, detector, "mistrust")) for v in variants]
+    """Accuracy and shift AUROC on the set, for each seed of each model."""
+    pairs = [(v.values(name, "model", "accuracy"), v.values(name, detector, "shift_auroc")) for v in variants]
     return np.array([point for pair in pairs if pair[1] for point in zip(*pair, strict=True)]).reshape(-1, 2)
 
 
 def generalisation(study: Study) -> Iterator[Table | Plot]:
-    caption = "Mistrust is the AUROC of the set against the model's own test set. It needs no labels."
+    caption = "The shift AUROC is that of the set against the model's own test set. It needs no labels."
     for name, variants in study.having("corrupted").items():
         points = {d: _points(variants, name, d) for v in variants for d in v.detectors}
         points = {d: p for d, p in points.items() if len(p) >= _FEWEST_MODELS and np.ptp(p, axis=0).all()}
@@ -55,10 +55,10 @@ def generalisation(study: Study) -> Iterator[Table | Plot]:
         tests = {detector: spearmanr(found) for detector, found in points.items()}
         rows = [[d, str(len(points[d])), f"{test.statistic:.2f}", f"{test.pvalue:.2g}"] for d, test in tests.items()]
         header = ["Detector", "Models", "Rank correlation with accuracy", "p-value"]
-        yield Table(f"Does mistrust on {name} track the accuracy there?", f"{caption} −1 is best.", header, rows)
+        yield Table(f"Does the shift AUROC on {name} track the accuracy there?", f"{caption} −1 is best.", header, rows)
         if shown := [detector for detector in _PLOTTED if detector in points]:
             figure, axes = panels(shown, 3, 4.2, 3.3)
             for panel, detector in zip(axes, shown, strict=True):
                 panel.scatter(100 * points[detector][:, 0], points[detector][:, 1], s=18, color=BLUE)
-                panel.set(xlabel="accuracy (%)", ylabel="mistrust")
-            yield Plot(f"generalisation_{name}", f"Mistrust against accuracy on {name}", "A point a model.", figure)
+                panel.set(xlabel="accuracy (%)", ylabel="shift AUROC")
+            yield Plot(f"generalisation_{name}", f"Shift AUROC against accuracy on {name}", "A point a model.", figure)

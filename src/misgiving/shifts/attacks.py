@@ -9,27 +9,31 @@ from torch import Tensor, nn
 from misgiving.data.library import Library
 from misgiving.data.splits import Splits
 from misgiving.errors import ConfigError
+from misgiving.inputs import InputKind
 from misgiving.nn import log_odds, logits_of
 from misgiving.nn.modes import evaluating, input_gradient
-from misgiving.preprocessing import are_signals, value_range
 from misgiving.shifts.base import Batch, EvaluationSet, Shift, paired_sample, rising
 
 _PGD_REACH = 2.5  # all steps together can cross the budget this many times (Madry et al., 2018)
 
 
 def attack(
-    classifier: nn.Module, x: Tensor, classes: Tensor, budget: float, steps: int = 1, towards: bool = False
+    classifier: nn.Module,
+    kind: InputKind,
+    x: Tensor,
+    classes: Tensor,
+    budget: float,
+    steps: int = 1,
+    towards: bool = False,
 ) -> Tensor:
     """Move `x` away from `classes`, or `towards` them. One step is FGSM; more are PGD, started from `x`.
 
     The gradient is that of the class's log odds. It points as the cross-entropy's does, but does not vanish for a
     confident sample. A sampled model is attacked through the mean of all its draws.
     """
-    reach = budget * value_range(x)
+    reach = budget * kind.value_range(x)
     step = reach * (1 if steps == 1 else _PGD_REACH / steps) * (1 if towards else -1)
-    low, high, moved = x - reach, x + reach, x
-    if not are_signals(x):
-        low, high = low.clamp(0, 1), high.clamp(0, 1)
+    low, high, moved = (x - reach).clamp(*kind.bounds), (x + reach).clamp(*kind.bounds), x
     with evaluating(classifier):
         for _ in range(steps):
             gradient = input_gradient(lambda z: log_odds(logits_of(classifier(z)), classes.to(z.device).clone()), moved)
@@ -61,4 +65,4 @@ class Attack(Shift):
     def _move(self, budget: float, target: int | None, classifier: nn.Module, batch: Batch) -> Tensor:
         assert batch.y is not None
         classes = batch.y if target is None else torch.full_like(batch.y, target)
-        return attack(classifier, batch.x, classes, budget, self.steps, towards=target is not None)
+        return attack(classifier, batch.kind, batch.x, classes, budget, self.steps, towards=target is not None)

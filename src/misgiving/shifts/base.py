@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 import torch
@@ -14,9 +13,9 @@ from misgiving.data.labels import class_numbers
 from misgiving.data.library import Library
 from misgiving.data.splits import Splits
 from misgiving.errors import ConfigError
-from misgiving.preprocessing import network_inputs
+from misgiving.inputs import InputKind
+from misgiving.runs.record import Role
 
-Role = Literal["clean", "perturbed", "corrupted", "novel", "control", "calibration"]
 Perturbation = Callable[[nn.Module, "Batch"], Tensor]
 
 
@@ -25,15 +24,15 @@ class EvaluationSet:
     """A perturbed set is one `level` of its `shift`; its column `row` gives each input's place in the clean set."""
 
     name: str
-    kind: Role
+    role: Role
     examples: Examples
     shift: str | None = None
     level: float | None = None
     perturb: Perturbation | None = None
 
     def batch(self, rows: slice, classes: list[str]) -> "Batch":
-        labels = None if self.kind == "novel" else torch.from_numpy(class_numbers(self.examples.labels[rows], classes))
-        return Batch(self, rows.start, network_inputs(self.examples.read(rows)), labels)
+        labels = None if self.role == "novel" else torch.from_numpy(class_numbers(self.examples.labels[rows], classes))
+        return Batch(self, rows.start, self.examples.for_network(rows), labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +43,10 @@ class Batch:
     start: int
     x: Tensor
     y: Tensor | None
+
+    @property
+    def kind(self) -> InputKind:
+        return self.source.examples.kind
 
     def to(self, device: torch.device, **options: bool) -> "Batch":
         return replace(self, x=self.x.to(device))

@@ -15,7 +15,7 @@ from misgiving.shifts.base import EvaluationSet, Shift
 
 
 def _labelled(parts: dict[str, Part], splits: Splits) -> Examples:
-    return splits.known(collect(evaluation_part(parts), splits.form, splits.label_names))
+    return splits.known(collect(evaluation_part(parts), splits.kind, splits.label_names))
 
 
 @dataclass
@@ -26,7 +26,7 @@ class NovelData(Shift):
 
     def sets(self, name: str, splits: Splits, library: Library) -> list[EvaluationSet]:
         part = evaluation_part(library.data_set(name, self.path, ("test",)))
-        return [EvaluationSet(name, "novel", collect(part, splits.form), name)]
+        return [EvaluationSet(name, "novel", collect(part, splits.kind), name)]
 
 
 @dataclass

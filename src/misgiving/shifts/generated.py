@@ -12,8 +12,7 @@ from torch import Tensor
 
 from misgiving.data.library import Library
 from misgiving.data.splits import Splits
-from misgiving.preprocessing import to_bytes, to_unit_range
-from misgiving.shifts import image_corruptions, signal_corruptions
+from misgiving.errors import MissingDataError
 from misgiving.shifts.base import EvaluationSet, Shift, paired_sample
 
 SEVERITIES = 5
@@ -26,8 +25,9 @@ class GeneratedCorruptions(Shift):
     samples: int = 100
 
     def sets(self, name: str, splits: Splits, library: Library) -> list[EvaluationSet]:
-        are_images = splits.form.kind == "images"
-        corruptions = image_corruptions.CORRUPTIONS if are_images else signal_corruptions.CORRUPTIONS
+        kind, corruptions = splits.kind, splits.kind.corruptions
+        if not corruptions:
+            raise MissingDataError(f"No corruptions are defined for {kind.name}.")
         cases = [(corruption, severity) for corruption in corruptions for severity in range(SEVERITIES)]
         count = len(paired_sample(splits.test, self.samples))
         order = np.random.default_rng(0).permutation(len(splits.test))
@@ -37,8 +37,7 @@ class GeneratedCorruptions(Shift):
             for (corruption, severity), rows in zip(cases, np.arange(len(chosen)).reshape(-1, count), strict=True):
                 corrupt, strengths = corruptions[corruption]
                 for clean in chosen[rows].pieces():
-                    spoilt = corrupt(to_unit_range(clean), strengths[severity])
-                    yield to_bytes(spoilt) if are_images else spoilt
+                    yield kind.for_cache(corrupt(kind.for_network(clean), strengths[severity]))
 
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(0)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from misgiving.data.examples import Examples
 from misgiving.data.library import Library
 from misgiving.data.splits import Splits
-from misgiving.preprocessing import value_range, without_offset
-from misgiving.shifts.base import Batch, EvaluationSet, Role, Shift, paired_sample, rising
+from misgiving.runs.record import Role
+from misgiving.shifts.base import Batch, EvaluationSet, Shift, paired_sample, rising
 
 
 def _unit_noise(batch: Batch) -> Tensor:
@@ -18,17 +18,17 @@ def _unit_noise(batch: Batch) -> Tensor:
 
 
 def _with_deviation(sigma: float, classifier: nn.Module, batch: Batch) -> Tensor:
-    return batch.x + sigma * value_range(batch.x) * _unit_noise(batch)
+    return batch.x + sigma * batch.kind.value_range(batch.x) * _unit_noise(batch)
 
 
 def _with_snr(decibels: float, classifier: nn.Module, batch: Batch) -> Tensor:
-    signal = without_offset(batch.x).square().mean(tuple(range(1, batch.x.dim())), keepdim=True).sqrt()
+    signal = batch.kind.without_offset(batch.x).square().mean(tuple(range(1, batch.x.dim())), keepdim=True).sqrt()
     return batch.x + signal * 10 ** (-decibels / 20) * _unit_noise(batch)
 
 
-def noise_sets(name: str, kind: Role, examples: Examples, sigmas: list[float]) -> list[EvaluationSet]:
+def noise_sets(name: str, role: Role, examples: Examples, sigmas: list[float]) -> list[EvaluationSet]:
     return [
-        EvaluationSet(f"{name}/sigma={sigma:g}", kind, examples, name, sigma, partial(_with_deviation, sigma))
+        EvaluationSet(f"{name}/sigma={sigma:g}", role, examples, name, sigma, partial(_with_deviation, sigma))
         for sigma in rising(sigmas)
     ]
 

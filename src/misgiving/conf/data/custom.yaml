@@ -4,5 +4,5 @@ defaults:
   - override /shift: [noise, fgsm, generated]
 data:
   name: custom
-  family: ${family_of:${data.path}}
+  family: ${family_of:${data.kind},${data.path}}
   validation_share: 0.15

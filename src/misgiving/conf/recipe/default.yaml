@@ -1,12 +1,8 @@
 name: default
-net: ${pick:${data.family},{mnist:compact,cifar10:resnet9,audio:audio,eeg:eeg}}
-width: ${pick:${data.family},{mnist:0.25},1.0}
-activation: relu
-dropout: 0.1
 init_deviation: null
 init_variance: null
 
-epochs: ${pick:${data.family},{mnist:8,cifar10:40,audio:40,eeg:30}}
+epochs: ${pick:${data.family},{mnist:8,cifar10:40,audio:40,eeg:30},30}
 vdp_steps: 100
 bfloat16: true
 batch_size: null  # 32 to 256, by the size of the training set
@@ -21,7 +17,7 @@ loss: elbo
 penalty_weight: 0.01
 penalty_by_fan_in: false
 
-shift: ${pick:${data.family},{cifar10:3},0}
+crop: ${pick:${data.family},{cifar10:3},0}
 flip: ${data.mirror}
 erase: ${pick:${data.family},{cifar10:0.35},0.0}
 warp: ${pick:${data.family},{audio:0.07,eeg:0.1},0.0}

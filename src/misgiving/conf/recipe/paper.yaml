@@ -1,9 +1,5 @@
 # As published. The paper leaves open, and we chose: the crops and flips, and BBB's penalty weight.
 name: paper
-net: ${pick:${data.family},{mnist:${pick:${model.name},{bbb:mlp},paper_mnist},cifar10:paper_cifar10}}
-activation: ${pick:${data.family},{mnist:${pick:${model.name},{unvdp:elu,envdp:elu},relu},cifar10:elu}}
-dropout: ${pick:${data.family},{mnist:${pick:${model.name},{mcdropout:0.1},0.0},cifar10:0.2}}
-width: 1.0
 init_deviation: 0.05
 init_variance: ${pick:${data.family},{mnist:0.105083,cifar10:0.00100728}}  # softplus of -2.2 and of -6.9
 
@@ -22,7 +18,7 @@ loss: paper
 penalty_weight: ${pick:${model.name},{bbb:0.02},${pick:${data.family},{mnist:0.01,cifar10:1e-5}}}
 penalty_by_fan_in: ${pick:${data.family},{mnist:true,cifar10:false}}
 
-shift: ${pick:${data.family},{mnist:0,cifar10:4}}
+crop: ${pick:${data.family},{mnist:0,cifar10:4}}
 flip: ${data.mirror}
 erase: 0.0
 warp: 0.0

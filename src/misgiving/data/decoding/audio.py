@@ -11,7 +11,7 @@ import numpy as np
 from misgiving.data.chunks import File
 from misgiving.data.decoding.recording import BLOCK_VALUES, Recording, check_rate
 from misgiving.errors import DataError
-from misgiving.extras import require
+from misgiving.utils.extras import require
 
 SUFFIXES = {".wav", ".wave", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".m4a", ".aac"}
 # libsndfile reads what is left of a cut-off file, and says so only in its log.

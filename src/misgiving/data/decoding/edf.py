@@ -11,9 +11,9 @@ import numpy as np
 
 from misgiving.data.chunks import Interval
 from misgiving.data.decoding.recording import BLOCK_VALUES, Recording, check_rate, find_channels, microvolts_in
-from misgiving.data.names import listing
 from misgiving.errors import DataError, MisgivingError
-from misgiving.extras import require
+from misgiving.utils.console import listing
+from misgiving.utils.extras import require
 
 SUFFIXES = {".edf"}
 _NOT_EEG = re.compile(r"e[ckmo]g|status|trigger|marker|event|photic|resp|^[-. ]*$", re.IGNORECASE)

@@ -7,8 +7,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from misgiving.data.names import listing
+from misgiving.data.chunks import SignalArray
 from misgiving.errors import DataError
+from misgiving.utils.console import listing
 
 BLOCK_VALUES = 1 << 21
 MAX_CHANNELS = 1024
@@ -57,3 +58,15 @@ def find_channels(present: tuple[str, ...], wanted: tuple[str, ...]) -> list[int
             raise DataError(f"the channel {name} could be any of {listing([present[place] for place in found])}")
         places.append(found[0])
     return places
+
+
+def of_array(array: SignalArray, channels: Sequence[str] | None = None) -> Recording:
+    samples, names = array.samples, array.channels
+    if channels and names:
+        samples, names = samples[find_channels(tuple(names), tuple(channels))], list(channels)
+
+    def blocks() -> Iterator[list[np.ndarray]]:
+        step = BLOCK_VALUES // len(samples)
+        return (list(samples[:, start : start + step]) for start in range(0, samples.shape[1], step))
+
+    return Recording([array.sample_rate] * len(samples), samples.shape[1] / array.sample_rate, names, blocks)

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from misgiving.data.chunks import Chunk, Part
+from misgiving.data.pixels import channels_first
 from misgiving.errors import DataError
-from misgiving.preprocessing import channels_first
 
 _SEVERITIES = 5
 

@@ -3,18 +3,14 @@
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from misgiving.data.chunks import CHUNK_ROWS, SPLIT_NAMES, UNSPLIT, Chunk, Part
-from misgiving.data.decoding import audio, edf, images
-from misgiving.data.names import as_text, natural_key, speaker_in
+from misgiving.data.chunks import CHUNK_ROWS, SPLIT_NAMES, SUBFOLDER, UNSPLIT, Chunk, Part
+from misgiving.data.names import as_text, natural_key
 from misgiving.errors import DataError
-from misgiving.forms import Kind
-
-SUFFIXES: dict[Kind, set[str]] = {"images": images.SUFFIXES, "audio": audio.SUFFIXES, "eeg": edf.SUFFIXES}
 
 
 def walk(root: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
@@ -31,11 +27,11 @@ def walk(root: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
             yield from walk(root / entry.name, (*above, real)) if entry.is_dir() else [root / entry.name]
 
 
-def only(kind: Kind, files: list[Path]) -> list[Path]:
-    return [file for file in files if file.suffix.lower() in SUFFIXES[kind]]
+def only(suffixes: Collection[str], files: list[Path]) -> list[Path]:
+    return [file for file in files if file.suffix.lower() in suffixes]
 
 
-def read(root: Path, files: list[Path], kind: Kind) -> dict[str, Part]:
+def read(root: Path, files: list[Path]) -> dict[str, Part]:
     depth = len(root.parts) - root.is_file()
     places = [file.parts[depth:-1] for file in files]
     # Without class folders below it, a folder named train is itself a class.
@@ -43,15 +39,10 @@ def read(root: Path, files: list[Path], kind: Kind) -> dict[str, Part]:
     by_split = defaultdict(list)
     for file, place in zip(files, places, strict=True):
         by_split[SPLIT_NAMES.get(place[0].lower(), UNSPLIT) if is_split and place else UNSPLIT].append(file)
-    return {split: part(root, members, kind, in_split=split != UNSPLIT) for split, members in by_split.items()}
+    return {split: part(root, members, in_split=split != UNSPLIT) for split, members in by_split.items()}
 
 
-def _whose(file: Path, folders: tuple[str, ...]) -> str:
-    """The speaker or patient, as far as the name of the file or a folder inside the class folder says."""
-    return as_text(speaker_in(file.name) or (folders[1] if len(folders) > 1 else ""))
-
-
-def part(root: Path, files: list[Path], kind: Kind, in_split: bool = False) -> Part:
+def part(root: Path, files: list[Path], in_split: bool = False) -> Part:
     depth = len(root.parts) - root.is_file()
 
     def chunks() -> Iterator[Chunk]:
@@ -60,7 +51,7 @@ def part(root: Path, files: list[Path], kind: Kind, in_split: bool = False) -> P
             ids = [as_text("/".join(file.parts[depth:])) for file in some]
             folders = [file.parts[depth + in_split : -1] for file in some]
             labels = np.array([unicodedata.normalize("NFC", as_text(names[0])) if names else "" for names in folders])
-            column = {"audio": "speaker", "eeg": "patient"}.get(kind)
-            yield Chunk(ids, some, labels, {column: np.array(list(map(_whose, some, folders)))} if column else {})
+            subfolders = np.array([as_text(names[1]) if len(names) > 1 else "" for names in folders])
+            yield Chunk(ids, some, labels, {SUBFOLDER: subfolders})
 
     return Part(str(root), len(files), chunks)

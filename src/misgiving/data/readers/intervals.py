@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from misgiving.data.chunks import SPLIT_NAMES, UNSPLIT, Chunk, Interval, Part
-from misgiving.data.decoding.edf import duration_of
+from misgiving.data.decoding import edf
 from misgiving.data.names import as_text, natural_key
 from misgiving.data.readers import folder
 from misgiving.errors import DataError
@@ -68,9 +68,13 @@ def _header(path: Path) -> tuple[int, str, list[str]] | None:
     return None
 
 
+def is_table(file: Path) -> bool:
+    return file.suffix.lower() in SUFFIXES and bool(_header(file))
+
+
 def find_table(files: list[Path]) -> Path | None:
     """The table among `files`, if there is one. Other CSV files, such as results, are stray."""
-    tables = [file for file in files if file.suffix.lower() in SUFFIXES and _header(file)]
+    tables = list(filter(is_table, files))
     if len(tables) > 1:
         raise DataError(f"{tables[0]} and {tables[1]} both list intervals. Give the path of the one to use.")
     return tables[0] if tables else None
@@ -95,7 +99,7 @@ class _Recordings:
 
     def __init__(self, root: Path) -> None:
         self.root, self.by_name = root, defaultdict[str, set[Path]](set)
-        for file in folder.only("eeg", list(folder.walk(root))):
+        for file in folder.only(edf.SUFFIXES, list(folder.walk(root))):
             for name in (file.relative_to(root).as_posix(), file.name):
                 self.by_name[_plain(name)].add(file)
         self.durations: dict[Path, float] = {}
@@ -110,7 +114,7 @@ class _Recordings:
         (file,) = found
         if file not in self.durations:
             try:
-                self.durations[file] = duration_of(file)
+                self.durations[file] = edf.duration_of(file)
             except DataError as error:
                 raise DataError(f"{name}: {error}") from error
         return file

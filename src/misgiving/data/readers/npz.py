@@ -14,19 +14,18 @@ import torch
 from misgiving.data.chunks import SPLIT_NAMES, UNSPLIT, Chunk, Part, SignalArray, check_bytes, rows_at_once
 from misgiving.data.decoding.images import check_size
 from misgiving.data.decoding.recording import MAX_CHANNELS, check_rate, microvolts_in
+from misgiving.data.pixels import channels_first
 from misgiving.errors import DataError
-from misgiving.forms import Kind
-from misgiving.preprocessing import channels_first
 
 MAX_ROWS = 100_000_000
 _SPLIT_OF_SUFFIX = {"": UNSPLIT} | {f"_{name}": split for name, split in SPLIT_NAMES.items()}
 _RATE_KEYS = ("sample_rate", "sampling_rate", "sfreq", "fs")
-_LOWEST_AUDIO_RATE = 6000
 
 Inputs = torch.Tensor | Sequence[SignalArray]
+Reader = Callable[[str, "Arrays"], Callable[[np.ndarray], Inputs]]
 
 
-class _Arrays:
+class Arrays:
     """The arrays of an open archive by their names in lower case. A header is checked before it is believed."""
 
     def __init__(self, archive: zipfile.ZipFile) -> None:
@@ -58,32 +57,34 @@ class _Arrays:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[_Arrays]:
+def _opened(path: Path) -> Iterator[Arrays]:
     try:
         with zipfile.ZipFile(path) as archive:
-            yield _Arrays(archive)
+            yield Arrays(archive)
     except DataError as error:
         raise DataError(f"{path}: {error}") from error
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError) as error:
         raise DataError(f"{path} is truncated or not a plain .npz file: {error}") from error
 
 
-def kind_of(path: Path) -> Kind:
+def sample_rate_of(path: Path) -> float:
+    """0 for anything but an archive of signals."""
+    if path.suffix.lower() != ".npz":
+        return 0
     with _opened(path) as arrays:
-        rate = arrays.sample_rate()
-    return "images" if rate is None else "audio" if rate >= _LOWEST_AUDIO_RATE else "eeg"
+        return arrays.sample_rate() or 0
 
 
-def read(path: Path, kind: Kind) -> dict[str, Part]:
+def read(path: Path, reader: Reader) -> dict[str, Part]:
     with _opened(path) as arrays:
         suffixes = [suffix for suffix in _SPLIT_OF_SUFFIX if f"x{suffix}" in arrays.members]
         if not suffixes:
             found = ", ".join(arrays.members) or "none"
             raise DataError(f"it needs an array x, or x_train and x_test, but holds {found}.")
-        return {_SPLIT_OF_SUFFIX[suffix]: _part(path, arrays, suffix, kind) for suffix in suffixes}
+        return {_SPLIT_OF_SUFFIX[suffix]: _part(path, arrays, suffix, reader) for suffix in suffixes}
 
 
-def _as_images(key: str, arrays: _Arrays) -> Callable[[np.ndarray], Inputs]:
+def image_reader(key: str, arrays: Arrays) -> Callable[[np.ndarray], Inputs]:
     _, shape, _, dtype = arrays.open(key)
     if len(shape) < 3 or dtype.kind not in "uif":
         raise DataError(f"{key} is {dtype} of shape {shape}; images are N×H×W, N×H×W×C or N×C×H×W.")
@@ -93,7 +94,7 @@ def _as_images(key: str, arrays: _Arrays) -> Callable[[np.ndarray], Inputs]:
     return lambda block: channels_first(torch.from_numpy(block))
 
 
-def _as_signals(key: str, arrays: _Arrays) -> Callable[[np.ndarray], Inputs]:
+def signal_reader(key: str, arrays: Arrays) -> Callable[[np.ndarray], Inputs]:
     (_, shape, _, dtype), rate = arrays.open(key), arrays.sample_rate()
     count = min(shape[1:]) if len(shape) == 3 else 1
     if len(shape) not in (2, 3) or dtype.kind not in "uif" or not 0 < count <= MAX_CHANNELS:
@@ -114,7 +115,7 @@ def _as_signals(key: str, arrays: _Arrays) -> Callable[[np.ndarray], Inputs]:
     return signals
 
 
-def _columns(arrays: _Arrays, suffix: str, count: int) -> dict[str, np.ndarray]:
+def _columns(arrays: Arrays, suffix: str, count: int) -> dict[str, np.ndarray]:
     columns = {}
     for key in arrays.members:
         if key.endswith(suffix) and key not in (f"x{suffix}", "channels", "unit", *_RATE_KEYS):
@@ -129,9 +130,9 @@ def _columns(arrays: _Arrays, suffix: str, count: int) -> dict[str, np.ndarray]:
     return columns
 
 
-def _part(path: Path, arrays: _Arrays, suffix: str, kind: Kind) -> Part:
+def _part(path: Path, arrays: Arrays, suffix: str, reader: Reader) -> Part:
     key = f"x{suffix}"
-    as_inputs = (_as_images if kind == "images" else _as_signals)(key, arrays)
+    as_inputs = reader(key, arrays)
     _, shape, _, dtype = arrays.open(key)
     if shape[0] > MAX_ROWS or not math.prod(shape[1:]):
         raise DataError(f"{key} has shape {shape}; it may hold up to {MAX_ROWS:,} inputs, none of them empty.")
@@ -149,7 +150,7 @@ def _part(path: Path, arrays: _Arrays, suffix: str, kind: Kind) -> Part:
     return Part(str(path), shape[0], chunks)
 
 
-def _blocks(arrays: _Arrays, key: str) -> Iterator[tuple[slice, np.ndarray]]:
+def _blocks(arrays: Arrays, key: str) -> Iterator[tuple[slice, np.ndarray]]:
     member, shape, by_column, dtype = arrays.open(key)
     step, row_bytes = rows_at_once(shape[1:]), math.prod(shape[1:]) * dtype.itemsize
     whole = arrays.whole(key) if by_column else None  # in Fortran order an input is spread over the whole array

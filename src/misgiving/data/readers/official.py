@@ -9,29 +9,32 @@ import numpy as np
 from torchvision import datasets
 
 from misgiving.data.chunks import Part, array_part
-from misgiving.data.download import Download
+from misgiving.data.download import Download, RemoteFile
 from misgiving.errors import DataError
 
 
 @dataclass(frozen=True)
 class Official:
-    """`open(root, split, download)` returns torchvision's data set."""
+    """`open(root, split, download)` returns torchvision's data set. `files(split)` are those that it would fetch."""
 
     title: str
     megabytes: int
     entry: str
     advice: str
     open: Callable[[Path, str, bool], Any]
+    files: Callable[[str], list[RemoteFile]]
 
     def download(self, splits: tuple[str, ...]) -> Download:
         # SVHN has a file for each split; the others come whole.
         entries = tuple(dict.fromkeys(self.entry.format(split=split) for split in splits))
+        files = {file.place: file for split in splits for file in self.files(split)}
 
-        def fetch(staging: Path) -> None:
+        def unpack(staging: Path) -> None:
+            """torchvision finds its files there, and fetches nothing."""
             for split in splits:
                 self.open(staging, split, True)
 
-        return Download(self.title, self.megabytes, entries, fetch, self.advice)
+        return Download(self.title, self.megabytes, entries, list(files.values()), unpack, self.advice)
 
     def read(self, root: Path, split: str) -> Part:
         place = root / self.entry.format(split=split)
@@ -47,9 +50,26 @@ def _by_flag(kind: type) -> Callable[[Path, str, bool], Any]:
     return lambda root, split, download: kind(root, train=split == "train", download=download)
 
 
+def _idx_files(data_set: Any) -> Callable[[str], list[RemoteFile]]:
+    return lambda split: [
+        RemoteFile([mirror + name for mirror in data_set.mirrors], md5, f"{data_set.__name__}/raw/{name}")
+        for name, md5 in data_set.resources
+    ]
+
+
+def _svhn_files(split: str) -> list[RemoteFile]:
+    url, name, md5 = datasets.SVHN.split_list[split]
+    return [RemoteFile([url], md5, name)]
+
+
 OFFICIAL = {
     "mnist": Official(
-        "MNIST", 12, "MNIST/raw", "the four unpacked idx files, as MNIST/raw/*-ubyte,", _by_flag(datasets.MNIST)
+        "MNIST",
+        12,
+        "MNIST/raw",
+        "the four unpacked idx files, as MNIST/raw/*-ubyte,",
+        _by_flag(datasets.MNIST),
+        _idx_files(datasets.MNIST),
     ),
     "fashion_mnist": Official(
         "Fashion-MNIST",
@@ -57,6 +77,7 @@ OFFICIAL = {
         "FashionMNIST/raw",
         "the four unpacked idx files, as FashionMNIST/raw/*-ubyte,",
         _by_flag(datasets.FashionMNIST),
+        _idx_files(datasets.FashionMNIST),
     ),
     "cifar10": Official(
         "CIFAR-10",
@@ -64,6 +85,7 @@ OFFICIAL = {
         "cifar-10-batches-py",
         "the folder cifar-10-batches-py/ from cifar-10-python.tar.gz",
         _by_flag(datasets.CIFAR10),
+        lambda split: [RemoteFile([datasets.CIFAR10.url], datasets.CIFAR10.tgz_md5, datasets.CIFAR10.filename)],
     ),
     "svhn": Official(
         "SVHN",
@@ -71,5 +93,6 @@ OFFICIAL = {
         "{split}_32x32.mat",
         "train_32x32.mat and test_32x32.mat",
         lambda root, split, download: datasets.SVHN(root, split, download=download),
+        _svhn_files,
     ),
 }

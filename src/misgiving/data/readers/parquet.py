@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 
 from misgiving.data.chunks import SPLIT_NAMES, UNSPLIT, Chunk, File, Part
 from misgiving.errors import DataError
-from misgiving.forms import Kind
 
 _LABEL_COLUMNS = ("label", "labels", "fine_label", "class", "target", "y")
 _ROWS = 128  # an encoded photograph can be megabytes
@@ -36,14 +35,9 @@ def _file_columns(schema: pa.Schema) -> list[str]:
     return [name for name in found if name.lower() in ("image", "img", "audio")] or found
 
 
-def holds_files(path: Path) -> bool:
+def file_columns(path: Path) -> list[str]:
     with _opened(path) as file:
-        return bool(_file_columns(file.schema_arrow))
-
-
-def kind_of(path: Path) -> Kind:
-    with _opened(path) as file:
-        return "audio" if [name.lower() for name in _file_columns(file.schema_arrow)] == ["audio"] else "images"
+        return _file_columns(file.schema_arrow)
 
 
 def read(root: Path, files: list[Path]) -> dict[str, Part]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from misgiving.data.chunks import UNSPLIT, Chunk, Part
+from misgiving.data.decoding import audio
 from misgiving.data.download import archive
 from misgiving.data.readers import folder
 from misgiving.errors import DataError
@@ -34,7 +35,7 @@ DOWNLOADS = {
 
 
 def _clips(root: Path) -> list[Path]:
-    if not (clips := folder.only("audio", list(folder.walk(root)))):
+    if not (clips := folder.only(audio.SUFFIXES, list(folder.walk(root)))):
         raise DataError(f"{root} holds no sound files.")
     return clips
 
@@ -49,11 +50,11 @@ def read_commands(root: Path) -> dict[str, Part]:
         for line in (root / name).read_text("utf-8-sig").split()
     }
     if not listed:
-        return folder.read(root, clips, "audio")
+        return folder.read(root, clips)
     by_split = defaultdict(list)
     for clip in clips:
         by_split[listed.get(f"{clip.parent.name}/{clip.stem}", "train")].append(clip)
-    return {split: folder.part(root, members, "audio") for split, members in by_split.items()}
+    return {split: folder.part(root, members) for split, members in by_split.items()}
 
 
 def read_fsdd(root: Path, classes: list[str]) -> dict[str, Part]:
@@ -62,7 +63,7 @@ def read_fsdd(root: Path, classes: list[str]) -> dict[str, Part]:
     names = {f"{digit}_": spelling.get(word, spelling.get(str(digit))) for digit, word in enumerate(DIGITS)}
     if not (clips := [clip for clip in _clips(root) if names.get(clip.name[:2])]):
         raise DataError(f"{root} holds no clip named DIGIT_SPEAKER_NUMBER of a digit that the model knows.")
-    part = folder.part(root, clips, "audio")
+    part = folder.part(root, clips)
 
     def chunks() -> Iterator[Chunk]:
         for chunk in part.chunks():

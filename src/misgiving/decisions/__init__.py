@@ -1,0 +1,1 @@
+"""From scores to verdicts and alarms. Imports NumPy, and no torch."""

@@ -1,1 +1,0 @@
-"""Scoring the evaluation sets, and metrics that read only the score table."""

@@ -1,0 +1,147 @@
+"""The test loop's batches, and the Lightning callback that scores them."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+
+from misgiving import runs
+from misgiving.data.batches import OrderedBatches, Share, slices
+from misgiving.data.examples import Examples
+from misgiving.data.splits import Splits
+from misgiving.detectors import MSP, Variance
+from misgiving.errors import NotApplicableError
+from misgiving.experiment.ablation import Ablation
+from misgiving.experiment.gallery import gallery
+from misgiving.experiment.planning import Plan
+from misgiving.experiment.results import save_arrays, write_results
+from misgiving.experiment.score_table import ScoreTable
+from misgiving.features.extractor import Extractor
+from misgiving.features.finding_logits import Example, find_logits
+from misgiving.features.inspection import inspect_model
+from misgiving.features.reference import Reference
+from misgiving.models import Method
+from misgiving.monitor import Monitor
+from misgiving.monitor.fitting import Findings, gather_reference
+from misgiving.monitor.sampling import LabelledBatch
+from misgiving.nn.replica import replicate
+from misgiving.runs.record import JobRecord, RunRecord, SetRecord
+from misgiving.shifts.base import Batch, EvaluationSet
+from misgiving.utils.console import progress, say
+from misgiving.utils.files import atomic
+
+_MOST_VALIDATION = 20_000  # their features are held in memory
+_INSPECTED = 8
+
+
+class EvaluationBatches:
+    """All sets as one test loader. Each batch knows its set, and is the same for any number of processes."""
+
+    def __init__(self, sets: list[EvaluationSet], classes: list[str], share: Share) -> None:
+        self.classes = classes
+        self.places = share.of([(source, rows) for source in sets for rows in slices(source.examples)])
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __iter__(self) -> Iterator[Batch]:
+        return (source.batch(rows, self.classes) for source, rows in self.places)
+
+
+def _labelled(examples: Examples, classes: list[str], title: str) -> Iterator[LabelledBatch]:
+    batches = OrderedBatches(examples, classes)
+    return (LabelledBatch(x, y, ids.tolist()) for x, y, ids in progress(batches, title, len(batches)))
+
+
+def _findings(module: Method, splits: Splits, settings: dict[str, Any]) -> Findings:
+    model, examples = replicate(module.classifier), [Example(splits.train.sample(_INSPECTED).for_network(), None)]
+    logits = find_logits(model, examples, unpack=False)
+    model_map, notes = inspect_model(model, logits, examples, settings["layers"], may_be_padded=False)
+    train = _labelled(splits.train, splits.classes, "Sampling the training set")
+    val = _labelled(splits.val.sample(_MOST_VALIDATION), splits.classes, "Reading the validation set")
+    extractor = Extractor(model, model_map)
+    reference, seen = gather_reference(extractor, splits.kind, train, val, settings["references"], settings["coreset"])
+    return Findings(reference, seen, splits.classes, notes)
+
+
+@dataclass(eq=False, repr=False)
+class Evaluation(pl.Callback):
+    """Fits the monitor and the detectors, scores every batch, and writes the bundle and the results."""
+
+    folder: Path
+    job: JobRecord
+    splits: Splits
+    plan: Plan
+    not_applicable: dict[str, str] = field(default_factory=dict)
+    reference: Reference = field(init=False)
+    table: ScoreTable = field(init=False)
+
+    def on_test_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        assert isinstance(module, Method)
+        say("Fitting the monitor and the detectors")
+        settings = self.job.config["monitor"]
+        findings = _findings(module, self.splits, settings)
+        monitor = Monitor.from_findings(
+            findings, self.plan.rates, settings["novelty"], settings["cues"], module.blueprint
+        )
+        if trainer.is_global_zero:
+            monitor.save(self.folder / runs.BUNDLE)
+        self.reference, fitted = findings.reference, []
+        for detector in (Variance(), MSP(), *self.plan.detectors):
+            try:
+                fitted.append(detector.fit(self.reference))
+            except NotApplicableError as reason:
+                self.not_applicable[detector.name] = str(reason)
+        ablation = Ablation(monitor.scorer, self.reference) if settings["ablation"] else None
+        self.table = ScoreTable(monitor, fitted, ablation)
+
+    def on_test_batch_end(
+        self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, batch: Batch, index: int, loader: int = 0
+    ) -> None:
+        self.table.add(batch, self.reference.model()(outputs))
+
+    def on_test_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        others = [trainer.strategy.broadcast(self.table.batches, rank) for rank in range(1, trainer.world_size)]
+        if trainer.is_global_zero:
+            for batches in others:
+                self.table.batches |= batches
+            self._write_tables()
+            say("Computing metrics")
+            write_results(self.folder, self._record())
+
+    def _write_tables(self) -> None:
+        tested = [source for source in self.plan.sets if source.role != "calibration"]
+        scores = self.table.frame(tested)
+        calibration = self.table.frame([source for source in self.plan.sets if source.role == "calibration"])
+        for name, frame in ((runs.SCORES, scores), (runs.CALIBRATION, calibration)):
+            with atomic(self.folder / name) as path:
+                frame.to_parquet(path, index=False)
+        save_arrays(self.folder / runs.GALLERY, gallery(tested, scores))
+
+    def _record(self) -> RunRecord:
+        monitor = self.table.monitor
+        sets = [
+            SetRecord(
+                name=source.name,
+                kind=source.role,
+                shift=source.shift,
+                level=source.level,
+                columns=list(self.table.further_columns(source)),
+                **source.examples.record(),
+            )
+            for source in self.plan.sets
+        ]
+        notes = self.job.notes + (monitor.summary.notes if monitor.summary else [])
+        return RunRecord(
+            **dict(self.job.model_copy(update={"notes": notes})),
+            detectors=list(self.table.detector_columns),
+            not_applicable=self.not_applicable,
+            sets=sets,
+            rates=asdict(self.plan.rates),
+            thresholds=asdict(monitor.thresholds),
+            drift_limits=monitor.calibration.drift_test.limits.tolist(),
+            references=len(self.reference.train),
+            coreset=len(self.reference.coreset),
+        )

@@ -1,0 +1,49 @@
+"""Jobs that build on an earlier run: `misgiving evaluate`, and warm starts."""
+
+import copy
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+
+from misgiving.data.splits import Splits
+from misgiving.errors import ConfigError
+from misgiving.experiment.settings import Config
+from misgiving.models import Method
+from misgiving.monitor import bundle
+from misgiving.runs import Run
+
+_KEPT = ("model", "net", "recipe", "seed", "warm_start", "trainer", "data", "monitor", "statistical", "streams")
+
+
+def inherit(config: Config, overrides: list[str]) -> Config:
+    """The earlier run's settings in place of today's defaults, with the user's `overrides` on top."""
+    run = Run(Path(config["evaluate"]))
+    merged = copy.deepcopy(config | {name: run.config[name] for name in _KEPT})
+    for group in ("recipe", "trainer", "data", "monitor", "statistical", "streams"):
+        merged[group] = config[group] | merged[group]  # settings that are newer than the run
+    merged["trainer"] |= {key: config["trainer"][key] for key in ("devices", "num_nodes")}  # they are this machine's
+    for group in ("shift", "detector"):
+        for name in merged.get(group, {}):
+            merged[group][name] |= run.config.get(group, {}).get(name, {})
+    for *parents, leaf in (override.lstrip("+").split("=")[0].split(".") for override in overrides):
+        if (parents and parents[0] in merged) or leaf == "trainer":
+            reduce(getitem, parents, merged)[leaf] = reduce(getitem, parents, config)[leaf]
+    return merged
+
+
+def has_same_data(run: Run, splits: Splits) -> bool:
+    return splits.train.fingerprint == run.record.train.fingerprint
+
+
+def load_weights(module: Method, folder: Path) -> None:
+    weights = bundle.read(folder).weights
+    try:
+        module.classifier.load_state_dict(weights or {})
+    except RuntimeError as error:
+        raise ConfigError(f"The weights in {folder} belong to another network or kind of model.") from error
+
+
+def training_overrides(run: Run | None) -> list[str]:
+    """Those of the earlier run's overrides that still describe its model."""
+    overrides = [] if run is None else run.record.overrides
+    return [override for override in overrides if override.lstrip("+").startswith(_KEPT)]

@@ -1,0 +1,1 @@
+"""One pass through any model, and the geometry that scores share."""

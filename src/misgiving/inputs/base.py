@@ -1,0 +1,165 @@
+"""All that the package needs to know of a kind of input."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from misgiving.data.chunks import Chunk, Part, rows_at_once
+from misgiving.data.decoding import Decoded, decode_each
+from misgiving.data.readers import npz
+from misgiving.data.settings import DataSettings
+from misgiving.errors import ConfigError
+from misgiving.inputs.augmentation import Augmentation
+from misgiving.inputs.batch_format import BatchFormat
+from misgiving.inputs.samples import is_sample
+from misgiving.inputs.stress import stressed_versions
+from misgiving.utils.batches import Inputs, as_tensor, find_not_finite
+
+Corruption = tuple[Callable[[Tensor, float], Tensor], Sequence[float]]  # a change of a batch, and five strengths
+Problems = dict[int, str]  # why each of these rows cannot be used
+
+
+@dataclass(frozen=True)
+class InputKind:
+    """The class is a kind, such as images. An instance is what one model takes, such as grey images of 28 × 28 pixels.
+
+    A bundle stores the fields. A new kind needs `name`, `suffixes`, `from_data` and `read`; the other defaults suit
+    arrays of real numbers. `shape` is that of one input, channels first.
+    """
+
+    shape: tuple[int, ...]
+
+    name: ClassVar[str]
+    suffixes: ClassVar[Collection[str]] = ()  # of its files, in lower case
+    expected_files: ClassVar[str] = "files of this kind"
+    networks: ClassVar[Sequence[str]] = ("mlp",)  # the built-in ones that take it, the default first
+    corruptions: ClassVar[Mapping[str, Corruption]] = {}
+    bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # an attack stays within them
+    group_title: ClassVar[str | None] = None  # what a folder inside a class folder stands for
+    timed: ClassVar[bool] = False  # results have a start time
+    windowed: ClassVar[bool] = False  # in training too, one file gives many inputs
+
+    def __str__(self) -> str:
+        return f"{self.name} of shape {' × '.join(map(str, self.shape))}"
+
+    @classmethod
+    def family(cls) -> str:
+        """The recipes choose their values by it."""
+        return cls.name
+
+    # Finding the data
+
+    @classmethod
+    def from_data(cls, part: Part, settings: DataSettings) -> Self:
+        """What a model for this training data should take. `part.sample()` gives some of its files."""
+        raise ConfigError(f"Inputs of the kind {cls.name} cannot be read from files.")
+
+    @classmethod
+    def is_held_by(cls, file: Path) -> bool:
+        """Whether a table or an array holds this kind."""
+        return False
+
+    @classmethod
+    def read_own_layout(cls, path: Path, files: list[Path], labelled: bool) -> dict[str, Part] | None:
+        """The splits, if the `files` at `path` are laid out in a way that only this kind has."""
+        return None
+
+    @classmethod
+    def array_reader(cls, key: str, arrays: npz.Arrays) -> Callable[[np.ndarray], Any]:
+        """The function that turns rows of an array into a chunk's inputs."""
+        return torch.from_numpy
+
+    @classmethod
+    def group_in(cls, input_id: str) -> str:
+        """The group, if the name of a file tells it."""
+        return ""
+
+    # Decoding
+
+    def read(self, source: Any) -> Tensor:
+        """One input from a path or an open file. Raises DataError with the reason if it cannot be read."""
+        raise ConfigError(f"Inputs of the kind {self.name} cannot be read from files.")
+
+    def pieces(self, source: Any, in_time_order: bool) -> Iterable[tuple[float, Tensor]]:
+        """All inputs in a file, with their start times."""
+        return [(0, source if isinstance(source, Tensor) else self.read(source))]
+
+    def decode(self, chunk: Chunk, in_time_order: bool = False) -> Iterator[Decoded]:
+        return decode_each(chunk, rows_at_once(self.shape), lambda source: self.pieces(source, in_time_order))
+
+    def trainable(self, chunk: Chunk) -> Chunk:
+        """The chunk without the sources that can give no input."""
+        return chunk
+
+    def blank(self, decoded: Tensor) -> Problems:
+        """The inputs that hold nothing to learn from, and that training leaves out."""
+        return {}
+
+    def with_channels(self, names: list[str]) -> Self:
+        raise ConfigError("--channels is for an EEG model, and needs one name for each of its channels.")
+
+    # Checks and preprocessing
+
+    @property
+    def batch_format(self) -> BatchFormat:
+        return BatchFormat()
+
+    def is_single(self, item: Any) -> bool:
+        """Whether an item of a list or a data set is one input, and not a batch."""
+        return is_sample(item) if isinstance(item, tuple | list) else self.is_one(tuple(np.shape(item)))
+
+    def is_one(self, shape: tuple[int, ...]) -> bool:
+        return shape == self.shape
+
+    def admit(self, batch: Any, sample_rate: float | None = None) -> tuple[Inputs, Problems]:
+        """The model's inputs from what a user gave to `assess`."""
+        refuse_sample_rate(sample_rate)
+        x = self.for_network(as_tensor(batch).reshape(-1, *self.shape))
+        return x, find_not_finite(x)
+
+    def for_network(self, decoded: Tensor) -> Tensor:
+        return decoded.float().contiguous()
+
+    def for_cache(self, x: Tensor) -> Tensor:
+        """The inverse of `for_network`."""
+        return x
+
+    def network_options(self) -> dict[str, Any]:
+        """What a built-in network must know besides the shape."""
+        return {}
+
+    # Changing inputs
+
+    def augment(self, decoded: Tensor, settings: Augmentation, generator: torch.Generator) -> Tensor:
+        return decoded
+
+    def stress(self, x: Tensor, generator: torch.Generator) -> list[Tensor]:
+        """Harder versions of a batch with the same labels, so that `risk` has errors to learn from."""
+        return stressed_versions(x, generator) if x.dim() in (3, 4) else []
+
+    def controls(self) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
+        """Changes of one input that no detector should notice."""
+        return {}
+
+    def value_range(self, x: Tensor) -> Tensor | float:
+        """The unit of noise and attacks: by default each input's own range from trough to peak."""
+        axes = tuple(range(1, x.dim()))
+        return x.amax(axes, True) - x.amin(axes, True)
+
+    def without_offset(self, x: Tensor) -> Tensor:
+        """What counts as signal in a signal-to-noise ratio."""
+        return x
+
+    def pictures(self, decoded: Tensor) -> np.ndarray | None:
+        """N×H×W×C bytes for the report's gallery."""
+        return None
+
+
+def refuse_sample_rate(sample_rate: float | None) -> None:
+    if sample_rate is not None:
+        raise ConfigError("sample_rate is for the built-in audio and EEG networks.")

@@ -1,0 +1,147 @@
+"""Images of one size, grey or in colour."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from misgiving.data import pixels
+from misgiving.data.chunks import Chunk, Part, rows_at_once
+from misgiving.data.decoding import Decoded, images
+from misgiving.data.readers import folder, idx, npz
+from misgiving.data.settings import DataSettings
+from misgiving.errors import ConfigError, DataError
+from misgiving.inputs import image_corruptions
+from misgiving.inputs.augmentation import Augmentation, crop_and_flip, erase
+from misgiving.inputs.base import InputKind, Problems, refuse_sample_rate
+from misgiving.utils.batches import as_tensor
+
+MAX_DEFAULT_SIDE, MAX_SIDE = 224, 2048
+_THUMBNAIL_SIDE = 96
+_GREY = 0.5
+
+
+def _at_most(longest: int, sides: tuple[int, ...]) -> list[int]:
+    return [max(1, round(side * min(1, longest / max(sides)))) for side in sides]
+
+
+@dataclass(frozen=True)
+class Images(InputKind):
+    """`shape` is channels, height, width."""
+
+    name = "images"
+    suffixes = images.SUFFIXES
+    expected_files = "images, Parquet files or idx files"
+    networks = ("resnet9", "compact", "resnet18", "paper_mnist", "paper_cifar10", "mlp")
+    corruptions = image_corruptions.CORRUPTIONS
+    bounds = (0, 1)
+
+    def __str__(self) -> str:
+        return f"{'colour' if self.shape[0] > 1 else 'grey'} images of {self.shape[1]} × {self.shape[2]} pixels"
+
+    @classmethod
+    def family(cls) -> str:
+        return "cifar10"
+
+    @classmethod
+    def from_data(cls, part: Part, settings: DataSettings) -> Self:
+        """The commonest size; in colour if any image has colour."""
+        sizes, colour = Counter[tuple[int, ...]](), False
+        for _, source in part.sample():
+            with suppress(DataError):  # decoding names the file later
+                image = source if isinstance(source, Tensor) else images.open_image(source)
+                sizes[tuple(image.shape[1:])] += 1
+                colour = colour or (len(image) >= 3 and bool((image[:3] != image[:1]).any()))
+        if not sizes:
+            raise DataError(f"{part.origin} holds no readable image.")
+        size = _at_most(MAX_DEFAULT_SIDE, sizes.most_common(1)[0][0]) if settings.size is None else settings.size
+        sides = size if isinstance(size, list) else [size, size]
+        if len(sides) != 2 or not all(0 < side <= MAX_SIDE for side in sides):
+            raise ConfigError(f"data.size must be a side or [height,width], up to {MAX_SIDE:,} pixels, not {size}.")
+        return cls((3 if colour else 1, *sides))
+
+    @classmethod
+    def read_own_layout(cls, path: Path, files: list[Path], labelled: bool) -> dict[str, Part] | None:
+        return None if folder.only(cls.suffixes, files) else idx.read(files)
+
+    @classmethod
+    def array_reader(cls, key: str, arrays: npz.Arrays) -> Callable[[np.ndarray], Any]:
+        return npz.image_reader(key, arrays)
+
+    def read(self, source: Any) -> Tensor:
+        return pixels.conform(images.open_image(source).unsqueeze(0), self.shape)[0]
+
+    def decode(self, chunk: Chunk, in_time_order: bool = False) -> Iterator[Decoded]:
+        return self._checked(chunk.inputs) if isinstance(chunk.inputs, Tensor) else super().decode(chunk)
+
+    def _checked(self, array: Tensor) -> Iterator[Decoded]:
+        size = rows_at_once(self.shape)
+        for first, batch in zip(range(0, len(array), size), array.split(size), strict=True):
+            problems = pixels.find_unusable(batch)
+            usable = batch[[row for row in range(len(batch)) if row not in problems]] if problems else batch
+            rows = list(range(first, first + len(batch)))
+            yield Decoded(rows, np.zeros(len(batch)), pixels.conform(usable, self.shape), problems)
+
+    def admit(self, batch: Any, sample_rate: float | None = None) -> tuple[Tensor, Problems]:
+        """From a batch in any layout and size, a list of images of any sizes, or one image."""
+        refuse_sample_rate(sample_rate)
+        if isinstance(batch, list | tuple) and len({np.shape(image) for image in batch}) > 1:
+            admitted = [self.admit(as_tensor(image)[None]) for image in batch]
+            problems = {row: found[0] for row, (_, found) in enumerate(admitted) if found}
+            return torch.cat([x for x, _ in admitted]), problems
+        given = as_tensor(batch)
+        given = pixels.channels_first(given[None] if self._is_one_image(given.shape) else given)
+        return self.for_network(pixels.conform(given, self.shape)), pixels.find_unusable(given)
+
+    def is_one(self, shape: tuple[int, ...]) -> bool:
+        """In a list, three planes are one colour image."""
+        return self._is_one_image(shape) or (len(shape) == 3 and shape[0] in (1, 3))
+
+    def _is_one_image(self, shape: tuple[int, ...]) -> bool:
+        if len(shape) != 3:
+            return len(shape) == 2
+        ends_in_channels = shape[2] <= 4 and shape[1:] != self.shape[1:]
+        return ends_in_channels or shape[0] == self.shape[0] == 3
+
+    def for_network(self, decoded: Tensor) -> Tensor:
+        return pixels.to_unit_range(decoded).contiguous(memory_format=torch.channels_last)
+
+    def for_cache(self, x: Tensor) -> Tensor:
+        return pixels.to_bytes(x)
+
+    def augment(self, decoded: Tensor, settings: Augmentation, generator: torch.Generator) -> Tensor:
+        if settings.crop or settings.flip:
+            decoded = crop_and_flip(decoded.movedim(1, -1), settings.crop, settings.flip, generator).movedim(-1, 1)
+        return erase(pixels.to_unit_range(decoded), settings.erase, _GREY, generator) if settings.erase else decoded
+
+    def value_range(self, x: Tensor) -> float:
+        return 1.0
+
+    def pictures(self, decoded: Tensor) -> np.ndarray:
+        shape = self.shape[0], *_at_most(_THUMBNAIL_SIDE, self.shape[1:])
+        return pixels.to_bytes(pixels.conform(decoded, shape)).movedim(1, -1).numpy()
+
+
+@dataclass(frozen=True)
+class TransformedImages(Images):
+    """Image files for a user's own network, whose `transform` turns a grey or an RGB image into `shape`."""
+
+    transform: Callable[[Image.Image], Any]
+
+    def decode(self, chunk: Chunk, in_time_order: bool = False) -> Iterator[Decoded]:
+        return InputKind.decode(self, chunk)
+
+    def pieces(self, source: Any, in_time_order: bool) -> Iterator[tuple[float, Tensor]]:
+        image = (source if isinstance(source, Tensor) else images.open_image(source)).unsqueeze(0)
+        for problem in pixels.find_unusable(image).values():
+            raise DataError(problem)
+        channels = 3 if len(self.shape) == 3 and self.shape[0] > 1 else 1
+        plain = pixels.conform(pixels.to_bytes(image), (channels, *image.shape[2:]))[0]
+        yield 0, self.transform(Image.fromarray(plain.permute(1, 2, 0).squeeze(2).contiguous().numpy()))

@@ -1,0 +1,1 @@
+"""Metrics from score tables alone. Imports no torch."""

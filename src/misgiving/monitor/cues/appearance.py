@@ -1,0 +1,106 @@
+"""Cues from the feature maps of early convolutions."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from misgiving.features import maps
+from misgiving.features.gaussians import Gaussians, principal_axes
+from misgiving.features.outputs import Outputs
+from misgiving.features.products import inner_products
+from misgiving.features.reference import Reference
+from misgiving.monitor.cues.base import Cue
+from misgiving.utils.batches import in_blocks
+from misgiving.utils.tensors import under, within
+
+_LAYOUT_DIMENSIONS = 48
+_ROWS_AT_ONCE = 256
+
+
+class Texture(Cue):
+    """The logarithm of the Mahalanobis distance of a convolution's channel statistics from the nearest class."""
+
+    name = "texture"
+    wording = "unusual texture, colour or spectrum"
+    tail = "both"  # a smooth image lies closer to the mean texture than any real one does
+    heavy_tailed = True
+    scale: Tensor
+
+    def __init__(self, layer: str, scale: Tensor, gaussians: Gaussians) -> None:
+        super().__init__(layer, scale=scale)
+        self.gaussians = gaussians
+
+    @classmethod
+    def fit(cls, reference: Reference) -> list[Self]:
+        cues = []
+        for layer, textures in reference.train.textures.items():
+            deviation = textures.std(0, correction=0)
+            scale = 1 / (deviation + 1e-3 * deviation.mean() + 1e-12)
+            cues.append(cls(layer, scale, Gaussians.shared(textures * scale, reference.labels)))
+        return cues
+
+    def forward(self, outputs: Outputs) -> Tensor:
+        distances = self.gaussians.squared_distances(outputs.textures[self.layer] * self.scale)
+        return (distances.amin(1) + 1e-12).log()
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {"scale": self.scale} | under("classes", self.gaussians.tensors())
+
+    @classmethod
+    def restore(cls, layer: str, tensors: Mapping[str, Tensor]) -> Self:
+        return cls(layer, tensors["scale"], Gaussians.restore(within("classes", tensors)))
+
+
+class Flatness(Cue):
+    """Minus the mean log deviation of a convolution's channels."""
+
+    name = "flatness"
+    wording = "unusual contrast or level"
+    tail = "both"
+    heavy_tailed = True
+
+    @classmethod
+    def fit(cls, reference: Reference) -> list[Self]:
+        return [cls(layer) for layer in reference.train.textures]
+
+    def forward(self, outputs: Outputs) -> Tensor:
+        return maps.flatness(outputs.textures[self.layer])
+
+
+class Layout(Cue):
+    """A second opinion: log(distance to the nearest example of the predicted class / to the nearest of any other).
+
+    `members` (classes, most in a class, d) are unit vectors along the principal `axes`; a smaller class repeats some.
+    """
+
+    name = "layout"
+    wording = "its likeness to another class"
+    tail = None
+    axes: Tensor
+    members: Tensor
+
+    @classmethod
+    def fit(cls, reference: Reference) -> list[Self]:
+        cues, counts = [], reference.labels.bincount().tolist()
+        for layer, layouts in reference.train.layouts.items():
+            axes = principal_axes(F.normalize(layouts, dim=1), _LAYOUT_DIMENSIONS)[1].float()
+            sketches = F.normalize(layouts @ axes, dim=1)
+            members = sketches.new_zeros(reference.train.logits.shape[1], max(counts), axes.shape[1])
+            for label, rows in enumerate(reference.labels.argsort().split(counts)):
+                if len(rows):
+                    members[label] = sketches[rows[torch.arange(max(counts)) % len(rows)]]
+            cues.append(cls(layer, axes=axes, members=members))
+        return cues
+
+    def forward(self, outputs: Outputs) -> Tensor:
+        sketches = F.normalize(outputs.layouts[self.layer] @ self.axes, dim=1)
+        cosines = [
+            inner_products(rows, self.members.flatten(0, 1)).unflatten(1, self.members.shape[:2]).amax(2)
+            for rows in in_blocks(sketches, _ROWS_AT_ONCE)
+        ]
+        distances = 1.01 - torch.cat(cosines).double()  # the 0.01 keeps rounding out of the ratio
+        predicted = outputs.prediction.unsqueeze(1)
+        return (distances.gather(1, predicted)[:, 0] / distances.scatter(1, predicted, torch.inf).amin(1)).log()

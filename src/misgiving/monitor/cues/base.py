@@ -1,0 +1,49 @@
+"""What a cue is."""
+
+from collections.abc import Mapping
+from typing import ClassVar, Literal, Self
+
+from torch import Tensor, nn
+
+from misgiving.features.outputs import Outputs
+from misgiving.features.reference import Reference
+
+Tail = Literal["upper", "both"] | None
+
+
+class Cue(nn.Module):
+    """One piece of evidence against an input: a float64 value that is higher where there is less reason for trust.
+
+    The monitor standardises it on validation data, and finds its weight in `risk`. The `tensors` that it is made with
+    become its attributes, and bundles store them under those names. A cue may read one `layer`.
+    """
+
+    name: ClassVar[str]
+    wording: ClassVar[str]  # completes "mostly from ..." in a reason
+    tail: ClassVar[Tail] = "upper"  # the side on which it adds to `novelty`
+    heavy_tailed: ClassVar[bool] = False  # dozens of deviations out on inputs that are still easy to classify
+
+    def __init__(self, layer: str = "", **tensors: Tensor) -> None:
+        super().__init__()
+        self.layer = layer
+        for name, tensor in tensors.items():
+            self.register_buffer(name, tensor)
+
+    @classmethod
+    def fit(cls, reference: Reference) -> list[Self]:
+        """One cue, one for each layer, or none for a model that it does not apply to."""
+        return [cls()]
+
+    @classmethod
+    def tail_for(cls, reference: Reference) -> Tail:
+        return cls.tail
+
+    def forward(self, outputs: Outputs) -> Tensor:
+        raise NotImplementedError
+
+    def tensors(self) -> dict[str, Tensor]:
+        return dict(self.named_buffers())
+
+    @classmethod
+    def restore(cls, layer: str, tensors: Mapping[str, Tensor]) -> Self:
+        return cls(layer, **tensors)

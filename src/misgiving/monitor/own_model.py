@@ -1,0 +1,173 @@
+"""Makes sense of a user's model and loaders, and gathers the reference from them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from misgiving.errors import ConfigError, DataError, ModelError
+from misgiving.features.class_scores import ClassScores
+from misgiving.features.extractor import Extractor
+from misgiving.features.finding_logits import Candidate, Example, find_logits
+from misgiving.features.inspection import inspect_model
+from misgiving.features.outputs import Outputs
+from misgiving.features.reference import Reference
+from misgiving.inputs import CustomInputs
+from misgiving.inputs.batch_format import LABEL_KEYS, BatchFormat, check_rows, possible_formats
+from misgiving.monitor.classes import Classes, check_labels, class_numbers, declared_by, listed
+from misgiving.monitor.data_checks import SharedInputs, refuse_augmentation, refuse_misnumbered
+from misgiving.monitor.fitting import Findings, gather_reference
+from misgiving.monitor.loaders import Loader, spread
+from misgiving.monitor.sampling import LabelledBatch
+from misgiving.nn.replica import replicate, unwrapped
+from misgiving.utils.batches import count_of, take
+
+_CONVINCING, _CLEARLY_BETTER = 0.9, 0.25  # accuracies, for choosing among readings of a batch
+_WITHOUT_FORWARD = ("torch.nn.modules.module", "pytorch_lightning.core", "lightning.pytorch.core")
+_TRAIN, _VAL = "training data", "validation data"
+
+
+def checked_module(model: Any) -> nn.Module:
+    if isinstance(model, torch.export.ExportedProgram):
+        return model.module()
+    if not isinstance(model, nn.Module):
+        part = next((name for name in ("model", "module_") if isinstance(getattr(model, name, None), nn.Module)), None)
+        remedy = (
+            f"Give its attribute .{part}, with loaders that yield what that takes."
+            if part
+            else "For a classifier of another library, give its features and its probabilities to Monitor.from_outputs."
+        )
+        raise ModelError(f"The model must be a torch.nn.Module, but it is a {type(model).__name__}. {remedy}")
+    inner = unwrapped(model)
+    if str(getattr(inner.forward, "__module__", "")).startswith(_WITHOUT_FORWARD):
+        parts = ", ".join(f".{name}" for name, _ in inner.named_children())
+        raise ModelError(
+            f"{type(inner).__name__} has no forward method. Add one, or give the part that classifies: {parts}."
+        )
+    return model
+
+
+def _batches(loader: Loader, batch_format: BatchFormat, classes: list[str] | None) -> Iterator[LabelledBatch]:
+    start, data_names = 0, loader.class_names
+    for batch in loader:
+        given, labels, ids = batch_format.split(batch.content)
+        inputs = given if isinstance(given, Outputs) else check_rows(batch_format.inputs(given))
+        if count := len(inputs) if isinstance(inputs, Outputs) else count_of(inputs):
+            numbers = None if labels is None else class_numbers(labels, count, classes, data_names)
+            yield LabelledBatch(inputs, numbers, loader.ids(batch, ids, start, count))
+        start += count
+
+
+class _Reading(NamedTuple):
+    format: BatchFormat
+    examples: list[Example]
+    logits: Candidate
+
+
+def _example(batch: Any, batch_format: BatchFormat, classes: list[str] | None, data_names: list[str] | None) -> Example:
+    given, labels, _ = batch_format.split(batch)
+    inputs = check_rows(batch_format.inputs(given))
+    rows = spread(count_of(inputs))
+    return Example(take(inputs, rows), class_numbers(labels, count_of(inputs), classes, data_names)[rows])
+
+
+def _best_reading(model: nn.Module, train: Loader, classes: list[str] | None, output: str | int | None) -> _Reading:
+    """The first way to read the batches that the model takes, unless another fits the labels clearly better."""
+    preview, best, errors = train.preview(), None, []
+    for batch_format in possible_formats(preview[0], model):
+        if best is not None and batch_format.labels_at == best.format.labels_at:
+            continue
+        try:
+            examples = [_example(batch, batch_format, classes, train.class_names) for batch in preview]
+            logits = find_logits(model, examples, batch_format.passed == "unpacked", output)
+            check_labels(torch.cat([y for _, y in examples if y is not None]), logits.classes)
+        except DataError as error:
+            errors.append(error)
+            continue
+        if best is None or logits.agreement > best.logits.agreement + _CLEARLY_BETTER:
+            best = _Reading(batch_format, examples, logits)
+        if best.logits.agreement >= _CONVINCING:
+            break
+    if best is None:
+        keys = ", ".join(LABEL_KEYS)
+        raise (
+            errors[0]
+            if errors
+            else DataError(
+                f"The training data must have labels: (inputs, labels), or dicts with one of the keys {keys}."
+            )
+        )
+    return best
+
+
+def _named(classes: list[str] | None, count: int, stated: bool) -> list[str]:
+    if stated and classes is not None and len(classes) != count:
+        raise ConfigError(f"There are {len(classes)} class names for the model's {count} classes.")
+    return classes if classes is not None and len(classes) == count else [str(number) for number in range(count)]
+
+
+def _check_numbering(reference: Reference, classes: list[str]) -> None:
+    refuse_misnumbered(reference.labels, reference.train.prediction, classes, _TRAIN)
+    if reference.val_labels is not None:
+        refuse_misnumbered(reference.val_labels, reference.val.prediction, classes, _VAL)
+
+
+def study_model(
+    model: nn.Module,
+    train_data: Any,
+    val_data: Any,
+    classes: Classes | None,
+    layers: Any,
+    output: str | int | None,
+    references: int,
+    coreset: float | None,
+) -> Findings:
+    replica, train = replicate(model), Loader(train_data, _TRAIN)
+    names = declared_by(replica) if classes is None else listed(classes)
+    if classes is None and train.class_names and not set(train.class_names) <= set(names or []):
+        names = train.class_names if names is None or len(names) == len(train.class_names) else names
+    batch_format, examples, logits = _best_reading(replica, train, names, output)
+    class_names = _named(names, logits.classes, stated=classes is not None)
+    kind = CustomInputs.like(examples[0].inputs, batch_format)
+    val = Loader(val_data, _VAL, kind.is_single)
+    model_map, notes = inspect_model(replica, logits, examples, layers, batch_format.passed == "unpacked")
+    shared = SharedInputs(train, val, model_map.padding)
+    refuse_augmentation(val, batch_format)
+
+    def measured(batches: Iterator[LabelledBatch]) -> Iterator[LabelledBatch]:
+        nonlocal kind
+        for batch in batches:
+            assert not isinstance(batch.inputs, Outputs)
+            kind = kind.widened_by(batch.inputs)
+            yield batch
+
+    training = shared.remembered(measured(_batches(train, batch_format, names)))
+    validation = shared.unseen(_batches(val, batch_format, names))
+    reference, seen = gather_reference(Extractor(model, model_map), kind, training, validation, references, coreset)
+    _check_numbering(reference, class_names)
+    return Findings(replace(reference, kind=kind), seen, class_names, notes + shared.notes)
+
+
+def study_outputs(
+    train_data: Any, val_data: Any, classes: Classes | None, references: int, coreset: float | None
+) -> Findings:
+    loaders, names = (Loader(train_data, _TRAIN), Loader(val_data, _VAL)), None if classes is None else listed(classes)
+    train, val = (list(_batches(loader, BatchFormat(), names)) for loader in loaders)
+    given = [batch.inputs for batch in train + val if isinstance(batch.inputs, Outputs)]
+    if (
+        len(given) < len(train + val)
+        or len({(*outputs.widths.items(), outputs.logits.shape[1]) for outputs in given}) != 1
+    ):
+        raise DataError("Without a model, both sets must be Outputs.of(embeddings, logits), of the same widths.")
+    scores = ClassScores.of_all(torch.cat([outputs.class_scores for outputs in given]))
+    train, val = (
+        [replace(batch, inputs=batch.inputs.read_as(scores)) for batch in batches if isinstance(batch.inputs, Outputs)]
+        for batches in (train, val)
+    )
+    shared = SharedInputs(*loaders, None)
+    reference, seen = gather_reference(None, None, shared.remembered(train), shared.unseen(val), references, coreset)
+    class_names = _named(names, reference.val.logits.shape[1], stated=True)
+    _check_numbering(reference, class_names)
+    return Findings(reference, seen, class_names, shared.notes, scores)

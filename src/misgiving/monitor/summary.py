@@ -1,0 +1,50 @@
+"""What `print(monitor)` says."""
+
+from typing import TYPE_CHECKING
+
+from misgiving.features.model_map import HEAD, ModelMap
+from misgiving.utils.console import listing
+
+if TYPE_CHECKING:
+    from misgiving.monitor.monitor import Monitor
+
+_CLASSES_NAMED = 10
+_POOLINGS = {"first": ", first token", "predicting": ", at the token that predicts", "mean": ""}
+
+
+def _features(layer: str, width: int, model_map: ModelMap | None) -> str:
+    sources = [source for source in (model_map.sources if model_map else ()) if source.layer == layer]
+    if layer != HEAD or not sources:
+        return f"{width:,} from {layer}"
+    heads = listing([source.module or "the last weights" for source in sources], 3)
+    return f"{width:,} from the input of {heads}{_POOLINGS[sources[0].pooling]}"
+
+
+def describe(monitor: "Monitor") -> str:
+    scorer, summary, calibration = monitor.scorer, monitor.summary, monitor.calibration
+    model_map = scorer.extractor.map if scorer.extractor else None
+    scores = model_map.scores if model_map else monitor.class_scores
+    place = f", returned as {model_map.output!r}" if model_map and model_map.output else ""
+    lines = {
+        "Inputs": str(monitor.kind or "embeddings that were computed elsewhere"),
+        "Outputs": (scores.meaning if scores else "logits or probabilities") + place,
+        "Features": "; ".join(_features(layer, width, model_map) for layer, width in scorer.widths.items()),
+        "Textures": ", ".join(model_map.convolutions) if model_map else "",
+        "Classes": f"{len(monitor.classes):,}: {listing(monitor.classes, _CLASSES_NAMED)}",
+    }
+    if model_map and model_map.padding:
+        lines["Inputs"] += f"; {model_map.padding.describe()}"
+    if model_map and model_map.one_at_a_time:
+        lines["Inputs"] += "; each runs alone, since a batch would change its features"
+    if summary:
+        lines["Training"] = f"{summary.training_inputs:,} inputs, of which {summary.references:,} are references"
+        accuracy = "without labels" if summary.accuracy is None else f"accuracy {summary.accuracy:.1%}"
+        lines["Validation"] = f"{summary.validation_inputs:,} inputs, {accuracy}"
+    rates, thresholds = calibration.rates, calibration.thresholds
+    lines["Flags"] = f"risk above {thresholds.risk:.3g} ({rates.flag_rate:.1%} of clean inputs)"
+    lines["Rejects"] = f"novelty above {thresholds.novelty:.3g} ({rates.reject_rate:.1%} of clean inputs)"
+    notes = list(summary.notes) if summary else []
+    if scorer.temperature is None:
+        notes.append("The probabilities are the model's own. To calibrate them, fit with labelled validation data.")
+    rows = [f"  {title:<11}{text}" for title, text in (*lines.items(), *(("Note", note) for note in notes)) if text]
+    return "\n".join(["Monitor", *rows])

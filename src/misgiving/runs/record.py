@@ -1,0 +1,56 @@
+"""What run.json holds."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Role = Literal["clean", "perturbed", "corrupted", "novel", "control", "calibration"]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True, ser_json_inf_nan="constants")
+
+
+class DataRecord(_Record):
+    origin: str
+    fingerprint: str
+    count: int
+
+
+class SetRecord(DataRecord):
+    """A perturbed set is one `level` of its `shift`. `columns` are the data's own."""
+
+    name: str
+    role: Role = Field(alias="kind")
+    shift: str | None
+    level: float | None
+    columns: list[str]
+
+
+class JobRecord(_Record):
+    """What is known of a run before it is evaluated. The `key` changes with anything that could change its results."""
+
+    key: str
+    config: dict[str, Any]
+    overrides: list[str]
+    versions: dict[str, str]
+    classes: list[str]
+    inputs: dict[str, Any]
+    description: str
+    train: DataRecord
+    notes: list[str]
+    wandb_id: str | None = None
+    history: list[dict[str, int | float]] = []
+
+
+class RunRecord(JobRecord):
+    """`not_applicable` gives the reason for each detector that was left out."""
+
+    detectors: list[str]
+    not_applicable: dict[str, str]
+    sets: list[SetRecord]
+    rates: dict[str, int | float]
+    thresholds: dict[str, float]
+    drift_limits: list[float]
+    references: int
+    coreset: int

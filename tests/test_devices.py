@@ -21,7 +21,7 @@ DEVICE = torch.device("cpu", 1)
 
 
 class LikeMPS(TorchDispatchMode):
-    """Knows which tensors are on the device, and refuses what MPS lacks. If `strict`, also operands from two devices."""
+    """Knows which tensors are on the device, and refuses what MPS lacks. If `strict`, also mixed operands."""
 
     def __init__(self, strict):
         super().__init__()
@@ -48,6 +48,22 @@ class LikeMPS(TorchDispatchMode):
         return result
 
 
+class Move(torch.autograd.Function):
+    """To the other side, and the gradient back."""
+
+    @staticmethod
+    def forward(ctx, x, device):
+        ctx.device, device.moving = device, True
+        moved, device.moving = x.clone(), False
+        if not device.holds(x):
+            device.put(moved)
+        return moved
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return Move.forward(ctx, gradient, ctx.device), None
+
+
 class Moves(TorchFunctionMode):
     """A move between two CPUs reaches no operation, so it is caught above them."""
 
@@ -66,9 +82,7 @@ class Moves(TorchFunctionMode):
             there = device.holds(targets[0])
         is_move = function is torch.Tensor.cpu or (function is torch.Tensor.to and targets and (device.strict or there))
         if is_move and there != device.holds(args[0]):
-            device.moving = True
-            args = (args[0].clone(), *args[1:])
-            device.moving = False
+            args = (Move.apply(args[0], device), *args[1:])
         result = function(*args, **kwargs)
         if there:
             device.put(result)
@@ -107,11 +121,8 @@ def test_fit_and_assess(name):
 @pytest.mark.parametrize("settings", ["model=envdp", "model=exvdp recipe=paper", "model=mcdropout", "model=bbb"])
 def test_training_and_evaluation(settings, digits, monkeypatch):
     np.savez("few.npz", x=digits[0][:150, 7:20, 7:20], y=digits[1][:150])
-    build, short = (
-        Blueprint.build,
-        ["recipe.epochs=1", "shift=[noise,fgsm]", "statistical.sigmas=[0.1]", "+model.samples=2"],
-    )
-    short[-1:] = ["model.samples=2"] * ("vdp" not in settings)
+    build, short = Blueprint.build, ["recipe.epochs=1", "shift=[noise,fgsm]", "statistical.sigmas=[0.1]"]
+    short += ["model.samples=2"] * ("vdp" not in settings)
     with like_mps(strict=False) as device:
 
         def on_device(*arguments):

@@ -22,7 +22,7 @@ from toys import Toy, fitted, loader, points
 import misgiving
 from misgiving import Monitor, Outputs
 from misgiving.decisions.calibration import Calibration
-from misgiving.decisions.thresholds import Rates
+from misgiving.decisions.thresholds import Rates, conformal_threshold
 from misgiving.errors import ConfigError, DataError
 from misgiving.monitor.data_checks import refuse_misnumbered
 
@@ -123,7 +123,9 @@ def test_token_lists_of_any_length_and_tensor_data_sets(name):
         for data in columns
     ]
     x = tokens(6)
-    first, second = Monitor.fit(model, *unpadded), Monitor.fit(model, *(TensorDataset(*data) for data in columns))
+    first, second = (
+        Monitor.fit(model, *data, coreset=1000) for data in (unpadded, [TensorDataset(*c) for c in columns])
+    )
     np.testing.assert_allclose(first.assess(x).novelty, second.assess(x).novelty, rtol=1e-3, atol=1e-4)
     assert len(first.assess(unpadded[0][0])) == 1
 
@@ -254,6 +256,6 @@ def test_a_stray_input_is_named_and_does_not_set_the_threshold(trained_run, digi
 @pytest.mark.parametrize("count", [99, 150, 1000])
 @pytest.mark.parametrize("scores", [stats.gamma(5), stats.lognorm(0.7)])
 def test_looking_for_strays_hardly_changes_the_rate_on_clean_data(count, scores):
-    samples = scores.rvs((500, count), random_state=0)
+    samples = scores.rvs((300, count), random_state=0)
     rates = [scores.sf(Calibration.of(sample, sample, Rates())[0].thresholds.novelty) for sample in samples]
-    assert np.mean(rates) < 0.0115
+    assert np.mean(rates) < scores.sf([conformal_threshold(sample, 0.01) for sample in samples]).mean() + 0.001

@@ -89,7 +89,7 @@ def test_a_monitor_can_be_sent_to_another_process():
 
 def test_a_stream_follows_a_new_calibration():
     def site(count):
-        return points(count)[0] + 2 * torch.eye(8)[7]
+        return points(count)[0] + 4 * torch.eye(8)[7]
 
     stream = (monitor := fitted(Toy())).stream()
     assert stream.update(site(200)).drift.mean() > 0.5

@@ -9,7 +9,7 @@ from misgiving.decisions.thresholds import Rates, Thresholds
 
 _FEWEST_TO_JUDGE = 50
 _TAIL_SHARE, _MOST_STRAYS = 0.2, 0.05
-_GAP, _LEAST_RATIO = 4, 1.4
+_GAP, _LEAST_RATIO = 4, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,8 @@ def strays(novelty: np.ndarray, reject_rate: float) -> np.ndarray:
     """The few inputs that lie beyond a wide gap above all others, if they are enough to move the threshold.
 
     Novelty is minus a log probability, so its tail is about exponential. There, the gap below the largest score
-    exceeds 4 times the tail's scale in 2% of all samples, and any lower gap far more rarely.
+    exceeds 4 times the tail's scale in 2% of all samples, and any lower gap far more rarely. The ratio guards
+    heavier tails.
     """
     order, count = np.argsort(novelty)[::-1], len(novelty)
     if count < _FEWEST_TO_JUDGE:

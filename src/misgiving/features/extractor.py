@@ -40,7 +40,7 @@ def _keep_values(source: FeatureSource, module: nn.Module, args: Any, kwargs: An
     if (captured := _captured.get()) is None:
         return
     call = captured.calls[source] = captured.calls.get(source, -1) + 1
-    values = activations_in((args, kwargs) if source.side == "input" else output)
+    values = activations_in((args, kwargs) if source.side == "input" else output, source.pooling)
     if source.call in (-1, call) and values is not None:
         scores = activations_in(output) if source.pooling == "predicting" else None
         # Copies, because the next layer may work in place.

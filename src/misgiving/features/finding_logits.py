@@ -15,6 +15,7 @@ from misgiving.features.model_map import returned
 from misgiving.nn import logits_of
 from misgiving.utils.batches import Inputs, count_of, pieces_of, take
 
+_NOT_CLASS_SCORES = {"pooler_output", "last_hidden_state", "image_embeds", "text_embeds"}
 _SOFTMAXES = {"_softmax", "softmax", "_safe_softmax"}
 _SQUASHING = _SOFTMAXES | {"sigmoid", "exp", "div"}
 
@@ -79,7 +80,7 @@ def _candidates(model: nn.Module, examples: Sequence[Example], unpack: bool) -> 
     names = [
         name for name in _tables(result, 2) if len({table.get(name, torch.empty(0)).shape[1:] for table in tables}) == 1
     ]
-    if not (names := [name for name in names if name in tables[0]]):
+    if not (names := [name for name in names if name in tables[0] and name not in _NOT_CLASS_SCORES]):
         found = [f"{name or 'a tensor'} {list(logits_of(x).shape)}" for name, x in returned(result).items()]
         raise ModelError(
             f"For 2 inputs, the model returns {', '.join(found[:5]) or f'a {type(result).__name__}'}. A classifier "

@@ -1,9 +1,13 @@
 """Summaries of the feature maps of a network's early convolutions, which see what the last layer has discarded."""
 
+import math
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 
 _CONVOLUTIONS = 3
+_FEW_CHANNELS = 4
 _LAYOUT_VALUES, _LAYOUT_POSITIONS = 1024, 256
 
 
@@ -34,17 +38,23 @@ def layout(maps: Tensor) -> Tensor:
     channels, *sides = maps.shape[1:]
     cells = max(2, int(min(_LAYOUT_POSITIONS, _LAYOUT_VALUES / channels) ** (1 / len(sides))))
     # Relative to one position first, so that a flat map gives exact zeros and not rounding noise.
-    x = maps.float().movedim(1, -1)
-    x = x - x.flatten(1, -2)[:, 0].view(-1, *[1] * len(sides), channels)
-    for done, side in enumerate(sides):
-        x = _averaging(cells, side, x) @ x.reshape(x.shape[0], cells**done, side, -1)
-    coarse = x.reshape(x.shape[0], -1, channels)
-    return (coarse - coarse.mean(1, keepdim=True)).transpose(1, 2).flatten(1)
+    x = maps.float() - maps[(..., *[slice(1)] * len(sides))].float()
+    together = channels if channels > _FEW_CHANNELS else 1  # a product over a few channels is not vectorised
+    x = x.movedim(1, -1) if together > 1 else x
+    for done, side in enumerate(sides, start=1):
+        averaging = (_averaging if torch.compiler.is_exporting() else _kept_averaging)(cells, side, x.device)
+        after = math.prod(sides[done:]) * together
+        x = averaging @ x.reshape(-1, side, after) if after > 1 else x.reshape(-1, side) @ averaging.T
+    coarse = x.view(-1, cells ** len(sides), together).transpose(1, 2).reshape(maps.shape[0], channels, -1)
+    return (coarse - coarse.mean(2, keepdim=True)).flatten(1)
 
 
-def _averaging(cells: int, side: int, like: Tensor) -> Tensor:
+def _averaging(cells: int, side: int, device: torch.device) -> Tensor:
     """Adaptive average pooling as a matrix. Apple's MPS and ONNX have it only for sizes that divide."""
-    cell = torch.arange(0, cells * side, side, device=like.device).unsqueeze(1)
-    position = torch.arange(0, side * cells, cells, device=like.device)
+    cell = torch.arange(0, cells * side, side, device=device).unsqueeze(1)
+    position = torch.arange(0, side * cells, cells, device=device)
     overlaps = ((position > cell - cells) & (position < cell + side)).float()
     return overlaps / overlaps.sum(1, keepdim=True)
+
+
+_kept_averaging = lru_cache(maxsize=256)(_averaging)

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, Literal
 
+import torch
 from torch import Tensor
-from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
+from torch.nn.utils.rnn import PackedSequence, unpack_sequence
 
 from misgiving.features.class_scores import ClassScores
 from misgiving.features.padding import Padding
@@ -113,10 +114,12 @@ def returned(result: Any, path: str = "") -> dict[str, Belief]:
     }
 
 
-def activations_in(value: Any) -> Tensor | None:
-    """The first tensor in a layer's arguments or results. A packed sequence gives the mean of its steps."""
-    if isinstance(value, tuple) and value and isinstance(packed := value[0], PackedSequence):
-        steps, lengths = pad_packed_sequence(packed, batch_first=True)
-        return steps.sum(1) / lengths.to(steps).unsqueeze(1)
-    first = next(map(logits_of, returned(value).values()), None)
-    return first.dequantize() if first is not None and first.is_quantized else first
+def activations_in(value: Any, pooling: str = "mean") -> Tensor | None:
+    """The first tensor in a layer's arguments or results. Packed and nested sequences are pooled right away."""
+    if isinstance(value, tuple) and value and isinstance(value[0], PackedSequence):
+        sequences = unpack_sequence(value[0])
+    elif (first := next(map(logits_of, returned(value).values()), None)) is not None and first.is_nested:
+        sequences = list(first.unbind())
+    else:
+        return first.dequantize() if first is not None and first.is_quantized else first
+    return torch.stack([steps[0] if pooling == "first" else steps.mean(0) for steps in sequences])

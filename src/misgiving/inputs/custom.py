@@ -84,9 +84,14 @@ class CustomInputs(InputKind):
         return self.format
 
     def is_single(self, item: Any) -> bool:
+        item = as_record(item)
+        if isinstance(item, Mapping | tuple) and is_sample(item):
+            return True
+        if isinstance(item, tuple) and len(item) > max(self.format.inputs_at, default=len(item)):
+            item = item[self.format.inputs_at[0]]
         if isinstance(item, Mapping | tuple):
-            return is_sample(item, len(self.shape))
-        return isinstance(item, str) or (not is_text(item) and _rank(item) == len(self.shape))
+            item = item.get(next(iter(self.format.names), None)) if isinstance(item, Mapping) else item[0]
+        return isinstance(item, str) or (item is not None and not is_text(item) and _rank(item) == len(self.shape))
 
     def admit(self, batch: Any, sample_rate: float | None = None) -> tuple[Inputs, Problems]:
         """From a loader's whole batch, its inputs alone, a list of single inputs, or one of them."""

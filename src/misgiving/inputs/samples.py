@@ -32,17 +32,16 @@ def _leaves(sample: Any) -> Iterator[Any]:
         yield sample
 
 
-def is_sample(item: Any, rank: int | None = None) -> bool:
-    """Whether it is one example and not a batch: by its label, or else by the `rank` that one input has."""
+def is_sample(item: Any) -> bool:
+    """Whether it is one example and not a batch, as far as its label shows."""
     item = as_record(item)
     if isinstance(item, Mapping):
         marks = [value for key, value in item.items() if key in LABEL_KEYS] or list(item.values())
+    elif isinstance(item, tuple | list) and not all(isinstance(text, str) for text in item):
+        marks = [*item[:2], item[-1]]
     else:
-        marks = [item[1], item[-1]] if isinstance(item, tuple | list) and len(item) > 1 else [item]
-    if any(map(_is_scalar, marks)) and not (isinstance(item, list) and all(isinstance(text, str) for text in item)):
-        return True
-    first = next(_leaves(item), "")
-    return _is_array(first) and np.ndim(first) == rank
+        marks = [item[0] if isinstance(item, tuple) and len(item) == 2 else item]
+    return any(map(_is_scalar, marks))
 
 
 def shapes_of(sample: Any) -> tuple[tuple[int, ...], ...]:

@@ -119,6 +119,16 @@ def refuse_augmentation(loader: Loader, batch_format: BatchFormat) -> None:
             )
 
 
+def refuse_other_classes(labels: Tensor, prediction: Tensor, classes: int) -> None:
+    """A backbone without its head, or with the head of another task, returns rows of numbers too."""
+    present = labels.unique()
+    if classes > 2 * len(present) and torch.isin(prediction, present).float().mean() < 0.5:
+        raise DataError(
+            f"The model has {classes:,} outputs and the training labels {len(present):,} classes, and it mostly "
+            "predicts others than those. It needs a classification head that was trained on these labels."
+        )
+
+
 def refuse_misnumbered(labels: Tensor, prediction: Tensor, classes: list[str], title: str) -> None:
     """Each half of the data is renumbered by the best matching for the other half, so chance alone gains nothing."""
     from scipy.stats import binomtest  # slow to import, and scoring does not need it

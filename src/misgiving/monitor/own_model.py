@@ -17,7 +17,7 @@ from misgiving.features.reference import Reference
 from misgiving.inputs import CustomInputs
 from misgiving.inputs.batch_format import LABEL_KEYS, BatchFormat, check_rows, possible_formats
 from misgiving.monitor.classes import Classes, check_labels, class_numbers, declared_by, listed
-from misgiving.monitor.data_checks import SharedInputs, refuse_augmentation, refuse_misnumbered
+from misgiving.monitor.data_checks import SharedInputs, refuse_augmentation, refuse_misnumbered, refuse_other_classes
 from misgiving.monitor.fitting import Findings, gather_reference
 from misgiving.monitor.loaders import Loader, spread
 from misgiving.monitor.sampling import LabelledBatch
@@ -109,6 +109,7 @@ def _named(classes: list[str] | None, count: int, stated: bool) -> list[str]:
 
 
 def _check_numbering(reference: Reference, classes: list[str]) -> None:
+    refuse_other_classes(reference.labels, reference.train.prediction, len(classes))
     refuse_misnumbered(reference.labels, reference.train.prediction, classes, _TRAIN)
     if reference.val_labels is not None:
         refuse_misnumbered(reference.val_labels, reference.val.prediction, classes, _VAL)

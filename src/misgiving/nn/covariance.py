@@ -58,7 +58,7 @@ class Diagonal(Covariance):
 
     def quadratic(self, directions: Tensor, at: Tensor | None = None) -> Tensor:
         variance, count = self.marginal(at).flatten(1), directions.shape[1]
-        if len(directions) == 1 and count < len(variance):
+        if directions.shape[0] == 1 and count < variance.shape[0]:
             # Directions that the batch shares: their pairwise products are formed once.
             rows = directions[0].flatten(1)
             return (variance @ (rows.unsqueeze(1) * rows).flatten(0, 1).T).view(-1, count, count)
@@ -73,7 +73,7 @@ class Downdated(Diagonal):
 
     def quadratic(self, directions: Tensor, at: Tensor | None = None) -> Tensor:
         u = gather(self.u, at)
-        if len(directions) == 1:
+        if directions.shape[0] == 1:
             along_u = torch.einsum("kcn,bcn->bkc", directions[0].flatten(2), u.flatten(2))
         else:
             along_u = (directions * u.contiguous().unsqueeze(1)).flatten(3).sum(-1)

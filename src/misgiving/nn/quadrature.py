@@ -33,7 +33,9 @@ def quadrature(
 
 
 def _pieces(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    count = round(tensors[0].numel() / _VALUES_AT_ONCE) if tensors[0].is_cpu else 1
+    count = (
+        round(tensors[0].numel() / _VALUES_AT_ONCE) if tensors[0].is_cpu and not torch.compiler.is_exporting() else 1
+    )
     return zip(*(tensor.chunk(count) for tensor in tensors), strict=True) if count > 1 else iter([tensors])
 
 

@@ -2,6 +2,7 @@
 
 import tracemalloc
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -30,7 +31,7 @@ def latent_row(width: int, references: int) -> list[object]:
     reference = Reference(train, labels, [], torch.arange(references), queries)  # every reference is in the coreset
     ours, peers = TrustLapse(), (KNN(None, k=1), Mahalanobis(None))
     fits = {
-        "ours": lambda: ours.fit(reference),
+        "ours": lambda: ours.fit(replace(reference)),  # a reference keeps what was fitted on it
         "peer": lambda: [p.fit_features(train.embedding, labels) for p in peers],
     }
     scores = {

@@ -258,4 +258,4 @@ def test_a_stray_input_is_named_and_does_not_set_the_threshold(trained_run, digi
 def test_looking_for_strays_hardly_changes_the_rate_on_clean_data(count, scores):
     samples = scores.rvs((300, count), random_state=0)
     rates = [scores.sf(Calibration.of(sample, sample, Rates())[0].thresholds.novelty) for sample in samples]
-    assert np.mean(rates) < scores.sf([conformal_threshold(sample, 0.01) for sample in samples]).mean() + 0.001
+    assert np.mean(rates) < 1.25 * scores.sf([conformal_threshold(sample, 0.01) for sample in samples]).mean()

@@ -1,5 +1,5 @@
 # @package _global_
-# Does mistrust on a second corpus reveal a model that generalises badly? python train.py sweep=generalisation
+# Do the scores on a second corpus reveal a model that generalises badly? python train.py sweep=generalisation
 # The models differ in their front end, in how much of their data they see, and in their augmentation.
 defaults:
   - override /data: speech_commands

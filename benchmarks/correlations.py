@@ -7,7 +7,7 @@ from timing import print_table
 from torch import nn
 
 import misgiving
-from misgiving.data.examples import collect
+from misgiving.data.collecting import collect
 from misgiving.data.labels import class_numbers
 from misgiving.data.readers import digits
 from misgiving.inputs import Images

@@ -7,7 +7,7 @@ from sklearn.model_selection import StratifiedGroupKFold
 from timing import print_table, race
 
 from misgiving.data.chunks import array_part
-from misgiving.data.examples import collect
+from misgiving.data.collecting import collect
 from misgiving.data.groups import carve
 from misgiving.data.settings import DataSettings
 from misgiving.inputs import Images

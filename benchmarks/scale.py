@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 from timing import command, measured, print_table
 
-from misgiving.data.examples import collect
+from misgiving.data.collecting import collect
 from misgiving.data.readers import digits
 from misgiving.inputs import Images
 

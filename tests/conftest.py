@@ -11,7 +11,7 @@ import torch
 from hypothesis import settings
 from support import QUICK, run_cli
 
-from misgiving.data.examples import collect
+from misgiving.data.collecting import collect
 from misgiving.data.readers import digits as mlxtend_digits
 from misgiving.inputs import Images
 

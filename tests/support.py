@@ -123,11 +123,12 @@ def write_edf(path, channels, rate=200, unit="uV"):
     """By pyEDFlib, which shares no code with our reader. `rate` may be a list, with one for each channel."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     limit = float(f"{1.2 * max(np.abs(values).max() for values in channels.values()):.2g}")
+    top = 2**23 if str(path).lower().endswith(".bdf") else 2**15
     headers = [
-        highlevel.make_signal_header(name, unit, own_rate, -limit, limit)
+        highlevel.make_signal_header(name, unit, own_rate, -limit, limit, -top, top - 1)
         for name, own_rate in zip(channels, np.broadcast_to(rate, len(channels)).tolist(), strict=True)
     ]
-    highlevel.write_edf(str(path), list(channels.values()), headers)
+    highlevel.write_edf(str(path), list(channels.values()), headers, file_type=3 if top > 2**15 else 1)
     return Path(path)
 
 

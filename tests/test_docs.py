@@ -46,7 +46,7 @@ def files(tmp_path_factory, digits):
         names = [f"data_root/speech_commands/{word}/s{index // 2}_nohash_0", f"my/sounds/{word}/{index}"]
         for name in [*names, *([f"data_root/fsdd/{index % 2}_ann_{index}", f"clips/{index}"] * (index < 9))]:
             (home / name).parent.mkdir(parents=True, exist_ok=True)
-            soundfile.write(home / f"{name}.wav", tone(300 * (1 + index % 3), 0.2, 8000, 0.5), 8000)
+            soundfile.write(home / f"{name}.wav", tone(300 * (1 + index % 3) + index / 10, 0.2, 8000, 0.5), 8000)
     soundfile.write(home / "meeting.flac", random.uniform(-1, 1, 50_000), 16_000)
     for name in ("night.edf", *(f"my/eeg/{index}.edf" for index in range(8))):
         write_edf(home / name, {channel: random.normal(size=6000) * 30 for channel in ("C3", "C4", "F3", "F4")}, 100)

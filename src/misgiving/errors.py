@@ -1,5 +1,7 @@
 """Errors that a user can act on. The commands print these without a traceback."""
 
+from collections.abc import Sequence
+
 
 class MisgivingError(Exception):
     """Base of all errors that name their cause."""
@@ -11,6 +13,14 @@ class ConfigError(MisgivingError, ValueError):
 
 class DataError(MisgivingError, ValueError):
     """Data is damaged, ambiguous or unfit for the job."""
+
+
+class NoLabelsError(DataError):
+    """None of the `inputs` of a set has a label."""
+
+    def __init__(self, message: str, inputs: Sequence[tuple[str, str]] = ()) -> None:
+        super().__init__(message)
+        self.inputs = inputs
 
 
 class MissingDataError(DataError):

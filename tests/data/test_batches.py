@@ -8,7 +8,7 @@ from support import tone
 from misgiving.data import cache
 from misgiving.data.batches import Share, TrainingBatches
 from misgiving.data.chunks import array_part
-from misgiving.data.examples import collect
+from misgiving.data.collecting import collect
 from misgiving.data.groups import carve
 from misgiving.data.settings import DataSettings
 from misgiving.errors import DataError
@@ -58,7 +58,7 @@ def test_no_group_lies_on_both_sides_of_a_split(cases, seed):
     examples = numbered(labels)
     examples.columns["Patient"] = np.array(patients)
     try:
-        rest, carved = carve(examples, 0.3, DataSettings(split_seed=seed))
+        rest, carved, _ = carve(examples, 0.3, DataSettings(split_seed=seed))
     except DataError as error:
         assert "too few patients" in str(error)
         return

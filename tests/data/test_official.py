@@ -15,8 +15,8 @@ from support import config_of, tone
 from torchvision import datasets
 
 from misgiving.data import archives
+from misgiving.data.collecting import collect
 from misgiving.data.download import archive
-from misgiving.data.examples import collect
 from misgiving.data.library import Library
 from misgiving.data.readers import corrupted, speech
 from misgiving.errors import DataError, MissingDataError
@@ -160,9 +160,12 @@ def test_jobs_that_need_one_download_fetch_it_once(server, tmp_path, capsys):
 
 
 def test_speech_commands_is_split_by_its_lists(server, tmp_path, monkeypatch):
-    soundfile.write(clip := io.BytesIO(), tone(440, 1, 16_000, 0.1), 16_000, format="WAV")
+    def clip(hertz):
+        soundfile.write(file := io.BytesIO(), tone(hertz, 1, 16_000, 0.1), 16_000, format="WAV")
+        return file.getvalue()
+
     names = [f"{word}/{speaker}_nohash_0.wav" for word in ("one", "two", "bed") for speaker in "abcd"]
-    members = {f"./{name}": clip.getvalue() for name in (*names, "_background_noise_/tap.wav")}
+    members = {f"./{name}": clip(400 + i) for i, name in enumerate([*names, "_background_noise_/tap.wav"])}
     for title, speaker in (("validation", "/a_"), ("testing", "/b_")):
         members[f"./{title}_list.txt"] = "\n".join(name for name in names if speaker in name).encode()
     monkeypatch.setitem(speech.DOWNLOADS, "speech_commands", served(server, members, "speech_commands", "."))

@@ -11,7 +11,7 @@ from PIL import Image
 from support import png, write_class_folders
 
 from misgiving.data import readers
-from misgiving.data.examples import collect
+from misgiving.data.collecting import collect
 from misgiving.data.settings import DataSettings
 from misgiving.data.splits import make_splits
 from misgiving.errors import ConfigError, DataError, MissingDataError
@@ -103,18 +103,18 @@ def test_parquet_shards_splits_and_class_names():
     names = ["zebra", "ant", "mole", "bee"]
     write_parquet("set/data/train-00000-of-00002.parquet", IMAGES[:20], LABELS[:20], names)
     write_parquet("set/data/train-00001-of-00002.parquet", IMAGES[20:], LABELS[20:], names)
-    write_parquet("set/data/Test.PARQUET", IMAGES[:8], 3 - LABELS[:8], names[::-1], site=list("abababab"))
+    write_parquet("set/data/Test.PARQUET", IMAGES[:8] // 2, 3 - LABELS[:8], names[::-1], site=list("abababab"))
     splits = splits_of("set")
     assert splits.classes == names
     assert len(splits.train) + len(splits.val) == 40
     assert splits.test.labels.tolist() == names * 2
     assert splits.test.columns["site"].tolist() == list("abababab")
-    np.testing.assert_array_equal(splits.test.read()[:, 0], IMAGES[:8])
+    np.testing.assert_array_equal(splits.test.read()[:, 0], IMAGES[:8] // 2)
 
 
 def test_class_folders_as_people_save_them(tmp_path):
     write_class_folders(tmp_path / "Train", IMAGES, np.array(["Äpfel", "c10", "c2", "Dog"])[LABELS])
-    write_class_folders(tmp_path / "TEST", IMAGES[:4], ["A\u0308pfel", "c10", "c2", "dog"])
+    write_class_folders(tmp_path / "TEST", IMAGES[:4] // 2, ["A\u0308pfel", "c10", "c2", "dog"])
     write_class_folders(tmp_path / "Train" / ".ipynb_checkpoints", IMAGES[:1], ["x"])
     for stray in ("Train/Dog/Thumbs.db", "Train/Dog/._0.png", "Train/notes.txt", ".DS_Store"):
         (tmp_path / stray).write_text("stray")
@@ -177,12 +177,9 @@ def test_data_under_an_unknown_split_is_not_left_out_in_silence(tmp_path):
         splits_of(tmp_path)
 
 
-def test_one_hot_labels_and_a_twelve_bit_image():
+def test_one_hot_labels():
     np.savez("a.npz", x=IMAGES, y=np.eye(4)[LABELS])
     assert whole("a.npz").labels.tolist() == LABELS.astype(str).tolist()
-    Image.fromarray(IMAGES[0].astype(np.uint16) * 16).save("dim.png")
-    with pytest.raises(DataError, match="wrong scale: a 16-bit image that peaks at 3968"):
-        whole("dim.png")
 
 
 def with_header(shape, dtype="|u1"):
@@ -213,7 +210,7 @@ def test_an_idx_header_and_an_image_size_past_the_limits(tmp_path):
 
 def test_doubtful_splits_are_named():
     patients = {"patient_train": np.arange(40) // 4, "patient_test": np.array([9, 11, 11])}
-    np.savez("a.npz", x_train=IMAGES, y_train=LABELS, x_test=IMAGES[:3], y_test=LABELS[:3], **patients)
+    np.savez("a.npz", x_train=IMAGES, y_train=LABELS, x_test=IMAGES[:3] // 2, y_test=LABELS[:3], **patients)
     settings = DataSettings(known=["0", "1", "2", "3", "ctt"])
-    lacking, shared, typo = make_splits(readers.read(Path("a.npz"), Images), Images, settings).notes
-    assert typo.endswith(": ctt.") and lacking.endswith("of them: 3.") and shared.endswith("patients with training: 9.")
+    lacking, typo, shared = make_splits(readers.read(Path("a.npz"), Images), Images, settings).account.notes
+    assert typo.endswith(": ctt.") and lacking.endswith("of them: 0, 3.") and shared.endswith("left out of it: 9.")

@@ -5,7 +5,7 @@ import pytest
 import torch
 from support import relative_error
 
-from misgiving.data.examples import collect
+from misgiving.data.collecting import collect
 from misgiving.data.library import Library
 from misgiving.data.readers import corrupted
 from misgiving.inputs import Images

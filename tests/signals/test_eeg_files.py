@@ -2,13 +2,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyedflib
 import pytest
 from support import tone, write_edf
 
 from misgiving.data import readers
+from misgiving.data.collecting import collect
 from misgiving.data.decoding import edf
-from misgiving.data.examples import collect
 from misgiving.data.settings import DataSettings
 from misgiving.data.splits import make_splits
 from misgiving.errors import ConfigError, DataError
@@ -141,16 +142,16 @@ def test_a_doubtful_table_is_refused_with_its_line(recordings, text, cause):
         with_table(text)
 
 
-def test_a_row_without_times_labels_the_rest_and_a_short_interval_is_named(recordings, capsys):
+def test_a_row_without_times_labels_the_rest_and_a_short_interval_is_named(recordings):
     ids, labels, _ = with_table("file,start,end,label,patient\na,,,rest,p\na,5,10,fit,p\na,15,16,fit,p\n")
     assert [float(name.partition("@")[2]) for name in ids] == [0, 2, 5, 7, 10, 12, 16, 18]
-    assert labels == ["rest"] * 2 + ["fit"] * 2 + ["rest"] * 4 and "a.edf at 15 s" in capsys.readouterr().err
+    assert labels == ["rest"] * 2 + ["fit"] * 2 + ["rest"] * 4 and windows_of("eeg").left_out[0].name == "a.edf at 15 s"
 
 
-def test_flat_windows_are_left_out(capsys):
+def test_flat_windows_are_left_out():
     loose = {name: np.where(np.arange(4000) < 800, 0, x) for name, x in CHANNELS.items()}
-    assert len(windows_of(write_edf("loose.edf", loose))) == 8
-    assert "not in microvolts: loose.edf@0.00, loose.edf@2.00" in capsys.readouterr().err
+    assert len(windows := windows_of(write_edf("loose.edf", loose))) == 8
+    assert [name for name, cause in windows.left_out if "flat" in cause] == ["loose.edf@0.00", "loose.edf@2.00"]
 
 
 def test_recordings_are_split_before_they_are_windowed():
@@ -162,3 +163,57 @@ def test_recordings_are_split_before_they_are_windowed():
     np.savez("a.npz", x=x / 1e6, y=np.arange(30) % 2, sample_rate=100)
     with pytest.raises(DataError, match="not in microvolts"):
         make_splits(readers.read(Path("a.npz"), EEG), EEG, DataSettings())
+
+
+@pytest.mark.parametrize("name", ["night.bdf", "misnamed.edf"])
+def test_a_bdf_file_gives_the_windows_of_its_edf_twin(name, monkeypatch):
+    monkeypatch.setattr(edf, "BLOCK_VALUES", 2000)
+    found = windows_of(write_edf("night.bdf", CHANNELS).rename(name)).read()
+    np.testing.assert_allclose(found[:, 0].flatten(), CHANNELS["Fp1"], atol=1e-4)
+    np.testing.assert_allclose(found, windows_of(write_edf("twin.edf", CHANNELS)).read(), atol=0.01)
+    cut_to(-100)(Path(name))
+    with pytest.raises(DataError, match="cut off: it holds 19 of 20"):
+        windows_of(name)
+
+
+@pytest.mark.parametrize(
+    ("eeg", "others"),
+    [
+        (["FP1-F7", "T8-P8", "FT9-FT10"], ["LOC-ROC", "VNS", "ECG", "LUE-RAE", "-"]),
+        (
+            ["EEG FP1-REF", "EEG T1-REF", "EEG A2-REF"],
+            ["EEG LOC-REF", "EEG EKG1-REF", "EEG 30-REF", "IBI", "PHOTIC-REF"],
+        ),
+        (["EEG Fp1-Ref", "EEG Cz-Ref", "POL T2"], ["POL DC01", "POL $A1", "POL E", "POL EMG1"]),
+        (["C3-M2", "O1-M2"], ["E1-M2", "E2-M1", "Chin1-Chin2", "LAT1-LAT2", "L_Leg", "Snore", "ABD"]),
+        (["E1", "E2", "E3", "E129"], ["Status"]),
+        (["A1", "A2", "A32", "B1", "D7"], ["EXG1", "Status"]),
+        (["LHipp1", "RAmy2"], ["EKG", "DC 3"]),
+    ],
+)
+def test_other_leads_are_left_out_by_default(eeg, others):
+    path = write_edf("all.edf", dict.fromkeys([*others[:2], *eeg, *others[2:]], CHANNELS["T7"]))
+    assert edf.open_edf(path, None).channels == eeg
+
+
+def test_the_events_of_tuh_and_bids_do_not_stop_class_folders():
+    for name in ("rest/a", "fit/sub-01_eeg"):
+        write_edf(f"eeg/{name}.edf", CHANNELS)
+    Path("eeg/rest/a.csv").write_text(
+        "# version = csv_v1\nchannel,start_time,stop_time,label,confidence\nFP1-F7,0,9,bckg,1\n"
+    )
+    Path("eeg/fit/sub-01_events.tsv").write_text("onset\tduration\ttrial_type\n1.5\t2\tfit\n")
+    (part,) = readers.read(Path("eeg"), EEG).values()
+    assert set(collect(part, FORM).labels) == {"rest", "fit"} and set(part.left_out) == {
+        "rest/a.csv",
+        "fit/sub-01_events.tsv",
+    }
+
+
+def test_intervals_from_excel_and_json_lines(recordings):
+    expected, table = with_table(TABLE)[0], pd.read_csv("eeg/labels.csv")
+    Path("eeg/labels.csv").unlink()
+    table.to_excel("eeg/labels.xlsx", index=False, startrow=2)
+    assert windows_of("eeg").ids.tolist() == expected
+    table.to_json("eeg/labels.jsonl", orient="records", lines=True)
+    assert windows_of("eeg/labels.jsonl").ids.tolist() == expected

@@ -1,6 +1,7 @@
 """The `misgiving` command. Each subcommand imports what it needs only when it runs."""
 
 import argparse
+import io
 import os
 import sys
 from importlib import import_module
@@ -35,13 +36,16 @@ def _parser() -> argparse.ArgumentParser:
             "inputs",
             nargs="*",
             metavar="INPUT",
-            help="images, sound or EDF files, folders, Parquet or .npz; by default, paths are read from stdin",
+            help="files, folders, tables or .npz; by default, paths (for a text model, texts) are read from stdin",
         )
         command.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
         command.add_argument(
             "--model",
             metavar="MODULE:FUNCTION",
             help="for a bundle of your own network: a function that returns the network and its preprocessing",
+        )
+        command.add_argument(
+            "--column", metavar="NAME", help="a table's column of texts or files, if its name is unusual"
         )
         command.add_argument(
             "--channels", metavar="A,B", help="for EEG: the recording's channels to use, in the model's order"
@@ -65,6 +69,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: list[str] | None = None) -> None:
     argv = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows could otherwise hold only Western names
     try:
         if argv[:1] == ["train"]:
             import_module("misgiving.cli.train").train(argv[1:])

@@ -13,6 +13,6 @@ def run(arguments: Namespace) -> None:
     scorer = FileScorer.of(arguments, in_time_order=True)
     monitor = scorer.monitor
     rates = monitor.calibration.rates.changed(arguments.flag_rate, arguments.reject_rate)
-    monitor.calibrate_on(((ids, result) for ids, _, result in scorer.assess(arguments.inputs)), rates)
+    monitor.calibrate_on(((names["id"].tolist(), result) for names, result in scorer.assess(arguments.inputs)), rates)
     monitor.save(arguments.output)
     say(f"Calibrated on {len(monitor.calibration.drift_test.reference):,} inputs. Bundle: {arguments.output}")

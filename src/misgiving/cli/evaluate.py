@@ -7,7 +7,15 @@ from misgiving.errors import ConfigError
 from misgiving.runs import Run
 
 _FIXED = ("model", "net", "recipe", "seed", "warm_start", "sweep", "launcher", "data")
-_STILL_OPEN = ("data.root", "data.path", "data.download", "recipe.thresholds_from", "model.samples", "model.draws")
+_STILL_OPEN = (
+    "data.root",
+    "data.path",
+    "data.download",
+    "data.skip_unreadable",
+    "recipe.thresholds_from",
+    "model.samples",
+    "model.draws",
+)
 
 
 def run(arguments: Namespace) -> None:

@@ -1,5 +1,6 @@
 """What `score`, `monitor` and `calibrate` read, and how they decode it."""
 
+import codecs
 import os
 import sys
 from argparse import Namespace
@@ -8,15 +9,18 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from torch import nn
 
+from misgiving.cli.writers import Columns
 from misgiving.data import readers
+from misgiving.data.account import left_out_lines
 from misgiving.data.chunks import Chunk
-from misgiving.data.decoding import Decoded
+from misgiving.data.examples import LeftOut
 from misgiving.data.names import as_text
+from misgiving.data.settings import DataSettings
 from misgiving.errors import ConfigError
 from misgiving.inputs import InputKind
 from misgiving.inputs.images import TransformedImages
@@ -37,16 +41,32 @@ def _own_model(name: str) -> tuple[nn.Module, Any]:
     raise ConfigError(f"--model {name} must be a function that returns (network, preprocessing).")
 
 
-def _from_stdin() -> Iterator[Chunk]:
+def _path_on(line: str) -> str:
+    """Without the spaces and quotes that shells and spreadsheets put around it, unless a file has that very name."""
+    name = line.strip()
+    name = name[1:-1] if name[:1] in ("'", '"') and name[-1] == name[0] else name
+    return line if name != line and os.path.lexists(line) else name
+
+
+def _from_stdin(kind: InputKind) -> Iterator[Chunk]:
     if sys.stdin.isatty():
-        say("Reading paths from stdin, one a line. End with Ctrl-D.")
-    for line in sys.stdin.buffer:
-        if name := os.fsdecode(line.removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n")):
+        say(f"Reading {'texts' if kind.lines_are_inputs else 'paths'} from stdin, one a line. End with Ctrl-D.")
+    for number, line in enumerate(_lines(sys.stdin.buffer), start=1):
+        if kind.lines_are_inputs:
+            yield Chunk([str(number)], [as_text(os.fsdecode(line))])
+        elif name := _path_on(os.fsdecode(line)):
             yield Chunk([as_text(name)], [Path(name)])
 
 
-def _from_path(path: Path, kind: InputKind, one_of_several: bool) -> Iterator[Chunk]:
-    parts = readers.read(path, type(kind), labelled=False)
+def _lines(stream: BinaryIO) -> Iterator[bytes]:
+    for line in stream:
+        yield from line.removeprefix(codecs.BOM_UTF8).splitlines()
+
+
+def _from_path(path: Path, kind: InputKind, settings: DataSettings, one_of_several: bool) -> Iterator[Chunk]:
+    parts = readers.read(path, type(kind), settings, "scoring")
+    for line in left_out_lines([LeftOut(*entry) for entry in next(iter(parts.values())).left_out.items()]):
+        say(f"{path}: {line}")
 
     def named(split: str, chunk: Chunk) -> Chunk:
         are_files = isinstance(chunk.inputs[0], Path)
@@ -67,6 +87,7 @@ class FileScorer:
 
     monitor: Monitor
     kind: InputKind
+    settings: DataSettings
     in_time_order: bool
 
     @classmethod
@@ -76,24 +97,34 @@ class FileScorer:
         monitor = load(arguments.bundle, network)
         if monitor.kind is None:
             raise ConfigError("This bundle was fitted to embeddings, so it cannot read files. Use it from Python.")
-        kind = TransformedImages(monitor.kind.shape, preprocessing) if callable(preprocessing) else preprocessing
+        kind = (
+            TransformedImages(monitor.kind.shape, transform=preprocessing) if callable(preprocessing) else preprocessing
+        )
         kind = kind or monitor.kind
         if arguments.channels is not None:
             kind = kind.with_channels([name.strip() for name in arguments.channels.split(",")])
-        return cls(monitor, kind, in_time_order)
+        return cls(
+            monitor, kind, DataSettings(text_column=arguments.column, file_column=arguments.column), in_time_order
+        )
 
-    def assess(self, inputs: list[str]) -> Iterator[tuple[list[str], np.ndarray, Assessment]]:
-        """Ids, start times and results. Paths that do not exist are refused before the first."""
+    def assess(self, inputs: list[str]) -> Iterator[tuple[Columns, Assessment]]:
+        """Columns that identify the inputs, and their results. Missing paths are refused before the first."""
         if is_live(inputs):
-            chunks = _from_stdin()
+            chunks = _from_stdin(self.kind)
         else:
-            chunks = chain(*(_from_path(Path(name), self.kind, len(inputs) > 1) for name in inputs))
+            chunks = chain(*(_from_path(Path(name), self.kind, self.settings, len(inputs) > 1) for name in inputs))
         return (
-            self._assessed(chunk, decoded)
+            (
+                self.identify(chunk, decoded.rows, decoded.starts),
+                self.monitor.assess(decoded.inputs).with_rejected(decoded.problems),
+            )
             for chunk in chunks
             for decoded in self.kind.decode(chunk, self.in_time_order)
         )
 
-    def _assessed(self, chunk: Chunk, decoded: Decoded) -> tuple[list[str], np.ndarray, Assessment]:
-        result = self.monitor.assess(decoded.inputs).with_rejected(decoded.problems)
-        return [chunk.ids[row] for row in decoded.rows], decoded.starts, result
+    def identify(self, chunk: Chunk, rows: list[int], starts: np.ndarray) -> Columns:
+        ids = [chunk.ids[row] for row in rows]
+        if self.kind.timed:
+            return {"id": np.array(ids, object), "start": starts.round(6)}
+        names = {"id": list(map(self.kind.input_id, ids, starts.tolist())), **self.kind.shown(chunk, rows)}
+        return {title: np.array(values, object) for title, values in names.items()}

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from misgiving.cli.inputs import FileScorer, is_live
 from misgiving.cli.writers import Columns, check_target, writing
+from misgiving.data.chunks import Chunk
 from misgiving.errors import ConfigError, DataError
 from misgiving.monitor import Assessment
 from misgiving.utils.console import say
@@ -68,11 +68,11 @@ def _score(arguments: Namespace, state: Path | None) -> None:
     stream = scorer.monitor.stream(resumed) if arguments.command == "monitor" else None
     batches = scorer.assess(arguments.inputs)
 
-    def columns(ids: Sequence[str], starts: np.ndarray, result: Assessment) -> Columns:
-        times = {"start": starts.round(6)} if scorer.kind.timed else {}
-        return {"id": np.array(ids, object), **times, **(stream.follow(result) if stream else result).columns()}
+    def columns(names: Columns, result: Assessment) -> Columns:
+        return names | (stream.follow(result) if stream else result).columns()
 
-    with writing(arguments.output, columns([], np.zeros(0), scorer.monitor.assess([])), live, append) as write:
+    empty = columns(scorer.identify(Chunk([], []), [], np.zeros(0)), scorer.monitor.assess([]))
+    with writing(arguments.output, empty, live, append) as write:
         for batch in batches:
             write(rows := columns(*batch))
             tally.add(rows)

@@ -12,17 +12,28 @@ from misgiving.experiment.task import task
 
 CONF = Path(misgiving.__file__).parent / "conf"
 _PATH_OVERRIDE = re.compile(r"(\+*(?:[\w.]+\.(?:path|root|dir)|store|warm_start|evaluate))=([^'\"$].*)", re.DOTALL)
+_NAMES_OVERRIDE = re.compile(r"(\+*data\.(?:held_out|known|classes|channels|group|\w+_column))=(.*)", re.DOTALL)
+_PLAIN_PATH = re.compile(r"(?!(?:true|false|inf|nan)$)[a-z/][\w/.-]*", re.ASCII | re.IGNORECASE)
+_CHANGED_BY_PARSING = re.compile(
+    r"(?<![^\[,\s])([+-]?[\d_]*\.\d[\d_]*|[+-]?\d[\d_]*\.?(?:e[+-]?\d+)?|true|false|inf|nan)(?![^],\s])", re.IGNORECASE
+)
+
+
+def _names_as_typed(argument: str) -> str:
+    """Hydra would read the class 1.10 as 1.1, and 2024_01 as 202401."""
+    if not (match := _NAMES_OVERRIDE.fullmatch(argument)) or "'" in match[2] or '"' in match[2]:
+        return argument
+    quoted = _CHANGED_BY_PARSING.sub(lambda name: name[0] if name[0].isdecimal() else f"'{name[0]}'", match[2])
+    return f"{match[1]}={quoted}"
 
 
 def _quoted(argument: str, sweep: bool) -> str:
-    """Hydra's grammar stops at brackets and accents, which people's folder names have. In a sweep, commas divide."""
+    """Hydra's grammar stops at brackets and accents, and reads 2024_01 as a number. In a sweep, commas divide."""
     match = _PATH_OVERRIDE.fullmatch(argument)
     if not match or match[2] == "null":
-        return argument
+        return _names_as_typed(argument)
     values = (value.replace("'", r"\'") for value in (match[2].split(",") if sweep else [match[2]]))
-    return f"{match[1]}=" + ",".join(
-        value if re.fullmatch(r"[\w/.-]+", value, re.ASCII) else f"'{value}'" for value in values
-    )
+    return f"{match[1]}=" + ",".join(value if _PLAIN_PATH.fullmatch(value) else f"'{value}'" for value in values)
 
 
 def _is_override(argument: str) -> bool:

@@ -20,10 +20,17 @@ evaluate: null  # set by `misgiving evaluate`: the run whose model is used in pl
 recipe: {net: null, width: null, activation: null, dropout: null, shift: null}  # older names of net.* and recipe.crop
 
 data:
-  kind: null  # images, audio or eeg; by default what the data holds
+  kind: null  # images, text, audio or eeg; by default what the data holds
   root: null  # $MISGIVING_DATA, else the user's cache folder
   path: null
   download: true
+  file_column: null  # of a table, if it has none of the usual names; likewise the next two
+  text_column: null
+  label_column: null
+  class_level: null  # 2 if the classes are the folders inside the top folders
+  skip_unreadable: false  # leave out damaged files, in place of stopping
+  rules: 2  # 1 finds files and splits them as release 0.1 did, for evaluating its runs
+  levels: null  # [black, white] of images with more than 8 bits; by default from the data
   size: null  # side, or [height, width]; by default the images' own, up to 224
   sample_rate: null  # of signals, in Hz; by default their own, up to 16,000 for audio and 256 for EEG
   seconds: null  # the length of a clip or an EEG window

@@ -16,8 +16,6 @@ from misgiving.errors import DataError
 CHUNK_ROWS = 512
 MAX_BYTES_AT_ONCE = 2**31
 _CHUNK_VALUES = 1 << 24
-SPLIT_NAMES = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val"}
-SPLIT_NAMES |= {"test": "test", "testing": "test", "t10k": "test", "dev": "val"}
 UNSPLIT = "all"
 SUBFOLDER = "subfolder"  # the column that names the folder inside the class folder
 _SAMPLE_SIZE, _ROWS_LOOKED_INTO = 256, 32_768
@@ -43,7 +41,7 @@ class SignalArray:
     channels: list[str] | None
 
 
-Source = File | Interval | SignalArray
+Source = File | Interval | SignalArray | str  # the last is a text itself
 
 
 @dataclass
@@ -65,12 +63,17 @@ class Chunk:
 
 @dataclass
 class Part:
-    """One split of a data set. `names` are the classes that integer labels stand for, if the source says."""
+    """One split of a data set. `names` are the classes that integer labels stand for, if the source says.
+
+    `left_out` has the reason for each file or row of the source that is in no split.
+    """
 
     origin: str
     size: int
     chunks: Callable[[], Iterator[Chunk]]
     names: list[str] | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+    labelled_by: str = ""
 
     def sample(self) -> Iterator[tuple[str, Any]]:
         """Ids and sources from all over a folder; of a table or an array, only from as far as is quick to read."""

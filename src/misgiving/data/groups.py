@@ -1,12 +1,26 @@
 """Dividing examples so that a speaker, a patient or a recording lies on one side only."""
 
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from misgiving.data.examples import GROUP_COLUMNS, WINDOW_MARK, Examples
+from misgiving.data.chunks import SUBFOLDER
+from misgiving.data.examples import WINDOW_MARK, Examples
+from misgiving.data.names import column_key
 from misgiving.data.settings import DataSettings
 from misgiving.errors import ConfigError, DataError
+
+_GROUP_COLUMNS = [name + end for name in ("patient", "subject", "speaker") for end in ("", "_id", "id")]
+_GROUP_COLUMNS += ["recording", SUBFOLDER]
+
+
+class Groups(NamedTuple):
+    """What the groups are called, and the name of each example's, or "" if it has none."""
+
+    title: str
+    names: np.ndarray
 
 
 def _matched(ids: np.ndarray, pattern: str) -> np.ndarray:
@@ -22,36 +36,59 @@ def _matched(ids: np.ndarray, pattern: str) -> np.ndarray:
     return np.array(names)
 
 
-def named_groups(examples: Examples, settings: DataSettings) -> tuple[str, np.ndarray]:
-    """What the groups are called, and the name of each example's, or "" if it has none."""
-    columns = {name.casefold(): column for name, column in examples.columns.items()}
-    title = (settings.group or next((name for name in GROUP_COLUMNS if name in columns), "")).casefold()
+def group_column(columns: Iterable[str]) -> str | None:
+    """The first that has a usual name for groups."""
+    by_key = {column_key(name): name for name in columns}
+    return next((by_key[key] for key in _GROUP_COLUMNS if key in by_key), None)
+
+
+def named_groups(examples: Examples, settings: DataSettings, required: bool = True) -> Groups:
+    """Unless it is `required`, a set may lack the column that the settings name."""
+    columns = {column_key(name): column for name, column in examples.columns.items()}
+    key = column_key(settings.group or group_column(columns) or "")
     if settings.group_pattern:
-        title, names = "group", _matched(examples.ids, settings.group_pattern)
-    elif title in columns:
-        names = np.array(["" if value is None or value != value else str(value) for value in columns[title].tolist()])
-    elif title in ("", "id"):
+        key, names = "group", _matched(examples.ids, settings.group_pattern)
+    elif key in columns:
+        names = np.array(
+            ["" if value is None or value != value else str(value) for value in columns[key].tolist()], str
+        )
+    elif key in ("", "id") or not required:
         names = np.full(len(examples), "")
     else:
-        raise ConfigError(f"data.group is '{title}', but the columns are: {', '.join(['id', *columns])}.")
-    return title, np.char.lower(np.char.strip(names))
+        raise ConfigError(f"data.group is '{key}', but the columns are: {', '.join(['id', *columns])}.")
+    return Groups(re.sub("_?id$", "", key) or key, np.char.lower(np.char.strip(names)))
 
 
-def _groups(examples: Examples, settings: DataSettings) -> tuple[str, np.ndarray]:
-    """Numbered from 0. An example without a group is on its own, or with its recording."""
-    (title, names), own = named_groups(examples, settings), np.arange(len(examples))
+def shared_with(names: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return (names != "") & np.isin(names, np.unique(others))
+
+
+def _first_with_equal(values: np.ndarray) -> np.ndarray:
+    _, first, where = np.unique(values, return_index=True, return_inverse=True)
+    return first[where]
+
+
+def _units(examples: Examples, settings: DataSettings) -> tuple[str, np.ndarray]:
+    """What a split keeps together, numbered from 0: a group, or else a recording, or else a file with its copies."""
+    title, names = named_groups(examples, settings)
     if examples.kind.windowed:
-        own = np.unique(np.char.rpartition(examples.ids, WINDOW_MARK)[:, 0], return_inverse=True)[1]
-    if not (names != "").any():
-        return "recording" if examples.kind.windowed else "input", own
-    groups = np.where(names != "", len(examples) + np.unique(names, return_inverse=True)[1], own)
-    return title, np.unique(groups, return_inverse=True)[1]
+        unit, own = "recording", np.unique(np.char.rpartition(examples.ids, WINDOW_MARK)[:, 0], return_inverse=True)[1]
+    elif settings.rules == 1:
+        unit, own = "input", np.arange(len(examples))
+    else:
+        unit, own = "input", _first_with_equal(examples.digests)[_first_with_equal(examples.sources)]
+    if (names != "").any():
+        unit, own = title, np.where(names != "", len(examples) + np.unique(names, return_inverse=True)[1], own)
+    return unit, np.unique(own, return_inverse=True)[1]
 
 
-def carve(examples: Examples, share: float, settings: DataSettings) -> tuple[Examples, Examples]:
-    """The rest, and `share` of the groups. Groups are drawn by their rarest class, of which the rest keeps one."""
-    title, groups = _groups(examples, settings)
-    _, classes, counts = np.unique(examples.labels, return_inverse=True, return_counts=True)
+def carve(examples: Examples, share: float, settings: DataSettings) -> tuple[Examples, Examples, str]:
+    """The rest, `share` of the groups, and their title. Groups are drawn by their rarest class; the rest keeps one.
+
+    scikit-learn's grouped split takes far longer: see benchmarks/libraries.py.
+    """
+    title, groups = _units(examples, settings)
+    names, classes, counts = np.unique(examples.labels, return_inverse=True, return_counts=True)
     by_rarity, rarest = np.argsort(counts, kind="stable"), np.full(groups.max() + 1, len(counts))
     np.minimum.at(rarest, groups, np.argsort(by_rarity)[classes])
     strata = by_rarity[rarest]
@@ -60,9 +97,10 @@ def carve(examples: Examples, share: float, settings: DataSettings) -> tuple[Exa
     for members in np.split(order, np.unique(strata[order], return_index=True)[1][1:]):
         chosen[generator.permutation(members)[: min(max(1, round(share * len(members))), len(members) - 1)]] = True
     carved = chosen[groups]
-    if not carved.any() or len(np.unique(classes[~carved])) < len(counts):
+    if not carved.any() or len(np.unique(classes[~carved])) < len(names):
         remedy = "" if title in ("input", "recording") else " data.group=id would ignore these groups."
+        what = "different inputs" if title == "input" else f"{title}s"
         raise DataError(
-            f"{examples.origin} has too few {title}s: each class needs 3, to train, validate and test.{remedy}"
+            f"{examples.origin} has too few {what}: each class needs 3, to train, validate and test.{remedy}"
         )
-    return examples[~carved], examples[carved]
+    return examples[~carved], examples[carved], title

@@ -1,9 +1,14 @@
 """Turns the labels of a source into class names, and those into the model's class numbers."""
 
+import unicodedata
+from collections import defaultdict
+
 import numpy as np
 
 from misgiving.data.names import natural_key
 from misgiving.errors import DataError
+
+NO_LABEL = "-1"
 
 
 def label_names(labels: np.ndarray, names: list[str] | None) -> np.ndarray:
@@ -11,7 +16,8 @@ def label_names(labels: np.ndarray, names: list[str] | None) -> np.ndarray:
     if labels.dtype.kind == "O":
         labels = np.where(np.equal(labels, np.array(None)), "", labels)
     if labels.dtype.kind not in "uif":
-        return labels.astype(str)
+        found, where = np.unique(labels.astype(str), return_inverse=True)
+        return np.array([unicodedata.normalize("NFC", name) for name in found.tolist()], str)[where]
     known = np.isfinite(labels) if names is None else np.isfinite(labels) & (labels >= 0)
     numbers = np.where(known, labels, 0).astype(np.int64)
     if (numbers != labels)[known].any():
@@ -19,6 +25,32 @@ def label_names(labels: np.ndarray, names: list[str] | None) -> np.ndarray:
     if names is not None and numbers.max(initial=0) >= len(names):
         raise DataError(f"There is a label {numbers.max()}, but only {len(names)} classes are named.")
     return np.where(known, numbers.astype(str) if names is None else np.array(names)[numbers], "")
+
+
+def without_label(labels: np.ndarray) -> np.ndarray:
+    """−1 stands for no label, except among −1, 0 and 1, where it is the negative class."""
+    return (labels == NO_LABEL) & (not set(np.unique(labels).tolist()) <= {NO_LABEL, "0", "1", "+1"})
+
+
+def one_spelling(labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """`Cat` and `cat` become the commoner of the two, but single letters stay apart. Also names what was joined."""
+    found, where, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    spellings = defaultdict(list)
+    for name in found[np.argsort(-counts, kind="stable")].tolist():
+        spellings[_spelling_key(name)].append(name)
+    merged = [" and ".join(names) for names in spellings.values() if len(names) > 1]
+    return np.array([spellings[_spelling_key(name)][0] for name in found.tolist()])[where], merged
+
+
+def _spelling_key(name: str) -> str:
+    return name.casefold() if len(name) > 1 else name
+
+
+def find_class(name: str, classes: list[str]) -> str | None:
+    """The class that a setting means: by its very name, in another letter case, or as the same whole number."""
+    keys = (str, str.casefold, lambda text: text.lstrip("0") if text.isdecimal() else text)
+    matches = ([other for other in classes if key(other) == key(name)] for key in keys)
+    return next((found[0] for found in matches if len(found) == 1), None)
 
 
 def classes_of(labels: np.ndarray, names: list[str] | None) -> list[str]:

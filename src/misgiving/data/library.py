@@ -1,7 +1,7 @@
 """Finds a named data set: at a path, in its official layout, as a local copy, or by download, in that order."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from misgiving.data.chunks import Part
 from misgiving.data.download import Download
 from misgiving.data.readers import corrupted, digits, speech
 from misgiving.data.readers.official import OFFICIAL
+from misgiving.data.settings import DataSettings
 from misgiving.errors import ConfigError, MissingDataError
 
 if TYPE_CHECKING:
@@ -25,18 +26,19 @@ class Library:
     root: Path
     download: bool
     kind: type["InputKind"]
+    settings: DataSettings = field(default_factory=DataSettings)
 
     @classmethod
-    def at(cls, root: str | None, download: bool, kind: type["InputKind"]) -> "Library":
+    def at(cls, root: str | None, download: bool, kind: type["InputKind"], settings: DataSettings) -> "Library":
         place = root or os.environ.get("MISGIVING_DATA") or user_cache_path("misgiving")
-        return cls(Path(place).expanduser(), download, kind)
+        return cls(Path(place).expanduser(), download, kind, settings)
 
     def data_set(self, name: str, path: str | None, splits: tuple[str, ...]) -> dict[str, Part]:
         """`splits` are those that the caller needs of an official data set."""
         if name == "speech_commands" and (path is None or Path(path).is_dir()):
             return speech.read_commands(self.speech_folder(name, path))
         if path is not None:
-            return readers.read(Path(path), self.kind)
+            return readers.read(Path(path), self.kind, self.settings, "training" if "train" in splits else "shift")
         if name not in (*OFFICIAL, "digits"):
             raise ConfigError(f"The data set '{name}' has no download: give its path, as in data.path=my/files.")
         self._require("images", name)
@@ -63,7 +65,7 @@ class Library:
         place = self.root / download.entries[0] if path is None else Path(path).expanduser()
         if corrupted.is_laid_out(place):
             return {"test": corrupted.read(place, corruptions, per_corruption)}
-        return readers.read(place, self.kind)
+        return readers.read(place, self.kind, purpose="shift")
 
     def _require(self, kind: str, name: str) -> None:
         if kind != self.kind.name:
@@ -72,6 +74,6 @@ class Library:
     def _local_copy(self, name: str, download: Download) -> dict[str, Part] | None:
         """ROOT/name in any readable format. Without one, the official files are there on return."""
         if not download.is_in(self.root) and (self.root / name).is_dir():
-            return readers.read(self.root / name, self.kind)
+            return readers.read(self.root / name, self.kind, purpose="shift")
         download.ensure(self.root, self.download)
         return None

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from misgiving.detectors.base import Detector, Reference
+from misgiving.errors import NotApplicableError
 from misgiving.features.outputs import Outputs
 from misgiving.nn import log_odds
 from misgiving.nn.modes import input_gradient
@@ -20,6 +21,8 @@ class ODIN(Detector):
 
     def _fit(self, reference: Reference) -> None:
         self.extractor, self.kind = reference.model(), reference.kind
+        if self.kind is None or not self.kind.continuous:
+            raise NotApplicableError("its inputs cannot be moved by a small step")
 
     def _score(self, outputs: Outputs) -> Tensor:
         assert self.kind is not None

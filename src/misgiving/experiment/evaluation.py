@@ -16,7 +16,7 @@ from misgiving.errors import NotApplicableError
 from misgiving.experiment.ablation import Ablation
 from misgiving.experiment.gallery import gallery
 from misgiving.experiment.planning import Plan
-from misgiving.experiment.results import save_arrays, write_results
+from misgiving.experiment.results import save_arrays, write_left_out, write_results
 from misgiving.experiment.score_table import ScoreTable
 from misgiving.features.extractor import Extractor
 from misgiving.features.finding_logits import Example, find_logits
@@ -118,6 +118,7 @@ class Evaluation(pl.Callback):
         for name, frame in ((runs.SCORES, scores), (runs.CALIBRATION, calibration)):
             with atomic(self.folder / name) as path:
                 frame.to_parquet(path, index=False)
+        write_left_out(self.folder, self.splits.account.left_out)
         save_arrays(self.folder / runs.GALLERY, gallery(tested, scores))
 
     def _record(self) -> RunRecord:

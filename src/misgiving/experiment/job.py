@@ -35,7 +35,7 @@ def run_job(config: Config, own_folder: Path, overrides: list[str], sweep: str |
             own_folder.rmdir()  # under torchrun or srun, Hydra has made one for each process
     source = Run(Path(config["evaluate"])) if config["evaluate"] else None
     splits = load_splits(config)
-    say(splits.description)
+    say("\n  ".join([splits.account.description, *splits.account.lines]))
     module = build_module(config, splits)
     if source and not source_run.has_same_data(source, splits):
         raise DataError(f"The training data is no longer that of {source.folder}, so its test split cannot be trusted.")
@@ -57,7 +57,9 @@ def run_job(config: Config, own_folder: Path, overrides: list[str], sweep: str |
         versions={name: version(name) for name in _PACKAGES},
         classes=splits.classes,
         inputs=kind_to_json(splits.kind),
-        description=splits.description,
+        description=splits.account.description,
+        account=splits.account.lines,
+        class_counts=splits.account.class_counts,
         train=DataRecord(**splits.train.record()),
         notes=plan.notes,
     )

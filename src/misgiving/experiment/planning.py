@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from hydra.utils import get_class
 
+from misgiving.data.account import left_out_lines
 from misgiving.data.splits import Splits
 from misgiving.decisions.sequential import DriftTest
 from misgiving.decisions.thresholds import Rates
@@ -62,28 +63,39 @@ def _rates(settings: dict[str, Any], count: int, notes: list[str]) -> Rates:
 
 def make_plan(config: Config, splits: Splits, overrides: list[str]) -> Plan:
     keys = [override.lstrip("+").split("=")[0] for override in overrides]
-    sets, notes = [EvaluationSet("test", "clean", splits.test)], list(splits.notes)
+    sets, notes = [EvaluationSet("test", "clean", splits.test)], list(splits.account.notes)
     rates = _rates(config["monitor"], len(splits.val), notes)
     detectors = [_make("detector", name, settings) for name, settings in config.get("detector", {}).items()]
     detectors = [detector for detector in detectors if isinstance(splits.kind, detector.takes)]
     for name, settings in config.get("shift", {}).items():
         if name == config["data"]["name"] and settings.get("path") is None:
             raise ConfigError(f"shift={name} is the training data itself.")
+        shift, is_named = (
+            _make("shift", name, settings),
+            any(key == "shift" or key.startswith(f"shift.{name}.") for key in keys),
+        )
+        if shift.needs_continuous_inputs and not splits.kind.continuous:
+            if is_named:
+                raise ConfigError(f"shift={name} does not apply to {splits.kind.name}.")
+            continue
         try:
-            sets += _make("shift", name, settings).sets(name, splits, library_of(config))
+            sets += (new := shift.sets(name, splits, library_of(config)))
         except MissingDataError as error:
-            if any(key == "shift" or key.startswith(f"shift.{name}.") for key in keys):
+            if is_named:
                 raise
             notes.append(f"The shift {name} is missing, and was left out. {error}")
+            continue
+        for source in (source for source in new if source.examples.left_out is not splits.test.left_out):
+            notes += [f"{name}: {line}" for line in left_out_lines(source.examples.left_out)]
     if recipe_of(config).thresholds_from == "test":
         notes.append(
             "The static and statistical thresholds were set on test data, as in the paper. The monitor's were not."
         )
     statistical, clean = config["statistical"], getattr(splits, config["recipe"]["thresholds_from"])
     sets.append(EvaluationSet("val", "calibration", splits.val))
-    sets += noise_sets(
-        "threshold_noise", "calibration", paired_sample(clean, statistical["samples"]), statistical["sigmas"]
-    )
+    if splits.kind.continuous:
+        sample = paired_sample(clean, statistical["samples"])
+        sets += noise_sets("threshold_noise", "calibration", sample, statistical["sigmas"])
     for note in notes:
         say(note)
     return Plan(sets, detectors, rates, notes)

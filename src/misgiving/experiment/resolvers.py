@@ -20,11 +20,16 @@ def sweep_name() -> str:
     return hashlib.sha256("\0".join(sys.argv[1:]).encode()).hexdigest()[:10]
 
 
-def family_of(kind: str | None, path: str | None) -> str:
+def family_of(kind: str | None, path: str | None, file_column: str | None) -> str:
     """Which of the recipe's settings suit a user's own files."""
-    from misgiving.inputs import KINDS, Images, kind_at  # slow to import
+    # Slow to import.
+    from misgiving.data.settings import DataSettings
+    from misgiving.inputs import KINDS, Images
+    from misgiving.inputs.detection import kind_at
 
-    return (KINDS[kind] if kind else Images if path is None else kind_at(Path(str(path)))).family()
+    if kind or path is None:
+        return (KINDS[kind] if kind else Images).family()
+    return kind_at(Path(str(path)), KINDS.all(), DataSettings(file_column=file_column)).family()
 
 
 def register() -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 from omegaconf import OmegaConf
 
 from misgiving import runs
+from misgiving.data.examples import LeftOut
 from misgiving.metrics.measurement import Measurement
 from misgiving.runs.migrations import FORMAT, RENAMED_METRICS
 from misgiving.runs.record import RunRecord
@@ -19,6 +20,13 @@ from misgiving.utils.spreadsheet import as_text_cell
 def save_arrays(target: Path, arrays: dict[str, Any]) -> None:
     with atomic(target) as path, path.open("wb") as file:
         np.savez_compressed(file, **arrays)
+
+
+def write_left_out(folder: Path, left_out: list[LeftOut]) -> None:
+    """The console names only the first few."""
+    if left_out:
+        with atomic(folder / runs.LEFT_OUT) as path:
+            pd.DataFrame(left_out).map(as_text_cell).to_csv(path, index=False)
 
 
 def write_results(folder: Path, record: RunRecord) -> None:

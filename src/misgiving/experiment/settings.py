@@ -114,7 +114,9 @@ def check(config: Config) -> None:
 
 
 def library_of(config: Config) -> Library:
-    return Library.at(config["data"]["root"], config["data"]["download"], KINDS[config["data"]["kind"]])
+    return Library.at(
+        config["data"]["root"], config["data"]["download"], KINDS[config["data"]["kind"]], data_settings_of(config)
+    )
 
 
 def data_settings_of(config: Config) -> DataSettings:

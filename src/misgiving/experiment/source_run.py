@@ -12,6 +12,7 @@ from misgiving.models import Method
 from misgiving.monitor import bundle
 from misgiving.runs import Run
 
+_LOSSY = (".mp3", ".ogg", ".opus")
 _KEPT = ("model", "net", "recipe", "seed", "warm_start", "trainer", "data", "monitor", "statistical", "streams")
 
 
@@ -32,7 +33,16 @@ def inherit(config: Config, overrides: list[str]) -> Config:
 
 
 def has_same_data(run: Run, splits: Splits) -> bool:
-    return splits.train.fingerprint == run.record.train.fingerprint
+    if splits.train.fingerprint == run.record.train.fingerprint:
+        return True
+    # Another decoder gives other last bits, as for MP3 files, but the split can still be the same.
+    tested = run.scores.loc[run.scores["set"] == "test", "id"].tolist()
+    same_split = len(splits.train) == run.record.train.count and tested == splits.test.ids.tolist()
+    return (
+        same_split
+        and any(name.lower().endswith(_LOSSY) for name in splits.train.ids.tolist())
+        and run.config["data"]["rules"] == 1
+    )
 
 
 def load_weights(module: Method, folder: Path) -> None:

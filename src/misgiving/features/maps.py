@@ -38,7 +38,7 @@ def layout(maps: Tensor) -> Tensor:
     channels, *sides = maps.shape[1:]
     cells = max(2, int(min(_LAYOUT_POSITIONS, _LAYOUT_VALUES / channels) ** (1 / len(sides))))
     # Relative to one position first, so that a flat map gives exact zeros and not rounding noise.
-    x = maps.float() - maps[(..., *[slice(1)] * len(sides))].float()
+    x = maps.float() - (maps[..., :1, :1] if len(sides) == 2 else maps[..., :1]).float()
     together = channels if channels > _FEW_CHANNELS else 1  # a product over a few channels is not vectorised
     x = x.movedim(1, -1) if together > 1 else x
     for done, side in enumerate(sides, start=1):

@@ -21,6 +21,7 @@ from misgiving.nn.spectrogram import Spectrogram, mel_edges
 
 _SHORTEST_SECONDS, _LONGEST_DEFAULT_SECONDS = 0.1, 10.0
 _WINDOWS_IN_A_CLIP = 2
+_ENDLESS = 1e6  # seconds, for a long file that does not state its length
 _TRIMMED_ENERGY = 0.0005  # at each end
 _MARGIN_SECONDS = 0.05
 _SPEAKER = re.compile(r"(\w+)_nohash_\d+|\d_([a-z]+)_\d+", re.IGNORECASE)
@@ -68,7 +69,10 @@ class Audio(Signals):
     @classmethod
     def default_seconds(cls, lengths: list[float]) -> float:
         """What 95% of the clips fit into."""
-        return min(_LONGEST_DEFAULT_SECONDS, max(_SHORTEST_SECONDS, math.ceil(10 * np.quantile(lengths, 0.95)) / 10))
+        return min(
+            _LONGEST_DEFAULT_SECONDS,
+            max(_SHORTEST_SECONDS, math.ceil(10 * np.quantile(np.minimum(lengths, _ENDLESS), 0.95)) / 10),
+        )
 
     def is_one_piece(self, seconds: float, in_time_order: bool) -> bool:
         return not in_time_order or seconds < _WINDOWS_IN_A_CLIP * self.seconds

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from misgiving.data.chunks import Chunk, Part, rows_at_once
+from misgiving.data.chunks import SUBFOLDER, Chunk, Part, rows_at_once
 from misgiving.data.decoding import Decoded, decode_each
-from misgiving.data.readers import npz
+from misgiving.data.examples import LeftOut
+from misgiving.data.readers import Listing, folder, npz
 from misgiving.data.settings import DataSettings
-from misgiving.errors import ConfigError
+from misgiving.errors import ConfigError, DataError
 from misgiving.inputs.augmentation import Augmentation
 from misgiving.inputs.batch_format import BatchFormat
 from misgiving.inputs.samples import is_sample
@@ -40,7 +41,12 @@ class InputKind:
     networks: ClassVar[Sequence[str]] = ("mlp",)  # the built-in ones that take it, the default first
     corruptions: ClassVar[Mapping[str, Corruption]] = {}
     bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # an attack stays within them
-    group_title: ClassVar[str | None] = None  # what a folder inside a class folder stands for
+    continuous: ClassVar[bool] = True  # so noise, attacks and ODIN apply
+    labels_come_from: ClassVar[str] = "class folders, a table with a column of labels, or an array y"
+    if_mostly_blank: ClassVar[str] = ""  # advice
+    lines_are_inputs: ClassVar[bool] = False  # on stdin, where they are otherwise paths
+    subfolders_may_be_classes: ClassVar[bool] = True  # if the same ones recur under every top folder
+    group_title: ClassVar[str] = SUBFOLDER  # what a folder inside a class folder stands for
     timed: ClassVar[bool] = False  # results have a start time
     windowed: ClassVar[bool] = False  # in training too, one file gives many inputs
 
@@ -65,9 +71,13 @@ class InputKind:
         return False
 
     @classmethod
-    def read_own_layout(cls, path: Path, files: list[Path], labelled: bool) -> dict[str, Part] | None:
-        """The splits, if the `files` at `path` are laid out in a way that only this kind has."""
-        return None
+    def files_among(cls, files: list[Path]) -> list[Path]:
+        return folder.only(cls.suffixes, files)
+
+    @classmethod
+    def read_own_layout(cls, found: Listing) -> dict[str, Part]:
+        """The splits, if the files are laid out in a way that only this kind has."""
+        return {}
 
     @classmethod
     def array_reader(cls, key: str, arrays: npz.Arrays) -> Callable[[np.ndarray], Any]:
@@ -86,15 +96,30 @@ class InputKind:
         raise ConfigError(f"Inputs of the kind {self.name} cannot be read from files.")
 
     def pieces(self, source: Any, in_time_order: bool) -> Iterable[tuple[float, Tensor]]:
-        """All inputs in a file, with their start times."""
+        """All inputs in a file, with their start times if they are `timed`, and otherwise their page numbers."""
         return [(0, source if isinstance(source, Tensor) else self.read(source))]
 
     def decode(self, chunk: Chunk, in_time_order: bool = False) -> Iterator[Decoded]:
-        return decode_each(chunk, rows_at_once(self.shape), lambda source: self.pieces(source, in_time_order))
+        return decode_each(
+            chunk, rows_at_once(self.shape), lambda source: self.pieces(source, in_time_order), self.stack
+        )
 
-    def trainable(self, chunk: Chunk) -> Chunk:
-        """The chunk without the sources that can give no input."""
-        return chunk
+    def stack(self, inputs: list[Tensor]) -> Tensor:
+        if len({x.shape for x in inputs}) > 1:
+            raise DataError("The preprocessing must bring all inputs to one size: add a resize to it.")
+        return torch.stack(inputs)
+
+    def input_id(self, source_id: str, start: float) -> str:
+        """In training. `start` is what `pieces` gave."""
+        return source_id
+
+    def shown(self, chunk: Chunk, rows: list[int]) -> dict[str, list[str]]:
+        """Further columns that help to recognise these rows among the results."""
+        return {}
+
+    def without_inputs(self, chunk: Chunk) -> dict[int, LeftOut]:
+        """The rows that can give no input, and that training passes over."""
+        return {}
 
     def blank(self, decoded: Tensor) -> Problems:
         """The inputs that hold nothing to learn from, and that training leaves out."""
@@ -156,7 +181,7 @@ class InputKind:
         return x
 
     def pictures(self, decoded: Tensor) -> np.ndarray | None:
-        """N×H×W×C bytes for the report's gallery."""
+        """N×H×W×C bytes, or N texts, for the report's gallery."""
         return None
 
 

@@ -14,11 +14,12 @@ from torch import Tensor
 from misgiving.data.chunks import Chunk, Interval, Part, SignalArray
 from misgiving.data.decoding import edf
 from misgiving.data.decoding.recording import Recording, of_array
-from misgiving.data.readers import intervals, npz
+from misgiving.data.examples import WINDOW_MARK, LeftOut
+from misgiving.data.readers import Listing, intervals, npz, tables
 from misgiving.errors import DataError
 from misgiving.inputs.base import Problems
 from misgiving.inputs.signals import LOWEST_AUDIO_RATE, PICTURE_HEIGHT, PICTURE_WIDTH, Signals
-from misgiving.utils.console import listing, say
+from misgiving.utils.console import listing
 
 _DEFAULT_SECONDS = 5.0
 _MOST_TRACES = 4
@@ -31,7 +32,9 @@ class EEG(Signals):
 
     name = "eeg"
     suffixes = edf.SUFFIXES
-    expected_files = "EDF files"
+    expected_files = "EDF or BDF files"
+    labels_come_from = "class folders, a table of intervals (file, start, end, label), or an array y"
+    if_mostly_blank = " An .npz file can state its `unit`."
     networks = ("eeg", "audio", "audio_absolute")
     group_title = "patient"
     windowed = True
@@ -48,15 +51,23 @@ class EEG(Signals):
 
     @classmethod
     def is_held_by(cls, file: Path) -> bool:
-        return intervals.is_table(file) or 0 < npz.sample_rate_of(file) < LOWEST_AUDIO_RATE
+        if file.suffix.lower() in tables.SUFFIXES:
+            return intervals.table_in(file) is not None
+        return 0 < npz.sample_rate_of(file) < LOWEST_AUDIO_RATE
 
     @classmethod
-    def read_own_layout(cls, path: Path, files: list[Path], labelled: bool) -> dict[str, Part] | None:
-        """Unless the inputs are to be `labelled`, a table of intervals in a folder is a stray file."""
-        if path.is_file():
-            return intervals.read(path) if path.suffix.lower() in intervals.SUFFIXES else None
-        table = intervals.find_table(files) if labelled else None
-        return intervals.read(table) if table else None
+    def read_own_layout(cls, found: Listing) -> dict[str, Part]:
+        """In scoring, a table of intervals in a folder is a stray file."""
+        if found.path.is_dir() and not found.labelled:
+            return {}
+        if len(listed := dict(found.usable_tables(intervals.table_in))) > 1:
+            raise DataError(f"{listing(list(map(str, listed)))} all list intervals. Give the path of the one to use.")
+        if not listed:
+            return {}
+        parts, recordings = intervals.read(next(iter(listed.values())), found.settings)
+        found.take([*listed, *recordings])
+        found.skipped |= dict.fromkeys(cls.files_among(found.files), "not in the table of intervals")
+        return parts
 
     @classmethod
     def open(cls, source: Any, channels: Sequence[str] | None) -> AbstractContextManager[Recording]:
@@ -80,17 +91,17 @@ class EEG(Signals):
             raise DataError(f"The model takes windows of {self.seconds:.4g} s, not {seconds:.4g} s.")
         return x
 
-    def trainable(self, chunk: Chunk) -> Chunk:
+    def input_id(self, source_id: str, start: float) -> str:
+        return f"{source_id}{WINDOW_MARK}{start:.2f}"
+
+    def without_inputs(self, chunk: Chunk) -> dict[int, LeftOut]:
         """Tables of events often list a few intervals that hold no whole window."""
-        short = {
-            row: f"{source.file.name} at {source.start:g} s"
+        cause = f"too short for a window of {self.seconds:.3g} s, which data.seconds sets"
+        return {
+            row: LeftOut(f"{source.file.name} at {source.start:g} s", cause)
             for row, source in enumerate(chunk.inputs)
             if isinstance(source, Interval) and not self.is_long_enough(source.end - source.start)
         }
-        if not short:
-            return chunk
-        say(f"Left out as too short for a window of {self.seconds:.3g} s (data.seconds): {listing([*short.values()])}")
-        return chunk.subset([row for row in range(len(chunk.ids)) if row not in short])
 
     def blank(self, decoded: Tensor) -> Problems:
         """A monitor rejects flat windows unseen, so they must not set its thresholds."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +15,8 @@ from torch import Tensor
 from misgiving.data import pixels
 from misgiving.data.chunks import Chunk, Part, rows_at_once
 from misgiving.data.decoding import Decoded, images
-from misgiving.data.readers import folder, idx, npz
+from misgiving.data.decoding.tones import Page, Tones
+from misgiving.data.readers import Listing, idx, npz
 from misgiving.data.settings import DataSettings
 from misgiving.errors import ConfigError, DataError
 from misgiving.inputs import image_corruptions
@@ -34,7 +35,9 @@ def _at_most(longest: int, sides: tuple[int, ...]) -> list[int]:
 
 @dataclass(frozen=True)
 class Images(InputKind):
-    """`shape` is channels, height, width."""
+    """`shape` is channels, height, width. `tones` say how files with more than 8 bits or with transparency are read."""
+
+    tones: Tones = field(default_factory=Tones)
 
     name = "images"
     suffixes = images.SUFFIXES
@@ -44,7 +47,8 @@ class Images(InputKind):
     bounds = (0, 1)
 
     def __str__(self) -> str:
-        return f"{'colour' if self.shape[0] > 1 else 'grey'} images of {self.shape[1]} × {self.shape[2]} pixels"
+        levels = " (black at {:g}, white at {:g})".format(*self.tones.levels) if self.tones.levels else ""
+        return f"{'colour' if self.shape[0] > 1 else 'grey'} images of {self.shape[1]} × {self.shape[2]} pixels{levels}"
 
     @classmethod
     def family(cls) -> str:
@@ -53,30 +57,64 @@ class Images(InputKind):
     @classmethod
     def from_data(cls, part: Part, settings: DataSettings) -> Self:
         """The commonest size; in colour if any image has colour."""
-        sizes, colour = Counter[tuple[int, ...]](), False
+        sizes, colour, extremes, lightness = Counter[tuple[int, ...]](), False, [], []
         for _, source in part.sample():
             with suppress(DataError):  # decoding names the file later
-                image = source if isinstance(source, Tensor) else images.open_image(source)
-                sizes[tuple(image.shape[1:])] += 1
-                colour = colour or (len(image) >= 3 and bool((image[:3] != image[:1]).any()))
+                page = (
+                    Page(source.movedim(0, -1).numpy())
+                    if isinstance(source, Tensor)
+                    else next(images.pages_of(source))[1]
+                )
+                sizes[page.values.shape[:2]] += 1
+                colour = colour or bool((page.colours != page.colours[..., :1]).any())
+                if not isinstance(source, Tensor):
+                    extremes += [page.extremes()] if page.is_deep else []
+                    lightness += [] if (visible := page.visible()) is None or page.is_deep else [float(visible.mean())]
         if not sizes:
             raise DataError(f"{part.origin} holds no readable image.")
         size = _at_most(MAX_DEFAULT_SIDE, sizes.most_common(1)[0][0]) if settings.size is None else settings.size
         sides = size if isinstance(size, list) else [size, size]
         if len(sides) != 2 or not all(0 < side <= MAX_SIDE for side in sides):
             raise ConfigError(f"data.size must be a side or [height,width], up to {MAX_SIDE:,} pixels, not {size}.")
-        return cls((3 if colour else 1, *sides))
+        tones = Tones.of(extremes, lightness) if settings.rules > 1 else Tones(background=255)
+        tones = replace(tones, levels=settings.levels, window=True) if settings.levels else tones
+        return cls((3 if colour else 1, *sides), tones)
 
     @classmethod
-    def read_own_layout(cls, path: Path, files: list[Path], labelled: bool) -> dict[str, Part] | None:
-        return None if folder.only(cls.suffixes, files) else idx.read(files)
+    def is_held_by(cls, file: Path) -> bool:
+        if file.suffix.lower() != ".parquet":
+            return "-idx3-ubyte" in file.name.replace(".idx", "-idx")
+        from misgiving.data.readers import parquet  # pyarrow is slow to import
+
+        return [name.lower() for name in parquet.file_columns(file)] not in ([], ["audio"])
+
+    @classmethod
+    def files_among(cls, files: list[Path]) -> list[Path]:
+        """DICOM files often have no extension, or numbers that only look like one."""
+        suffixes = (file.suffix.lower() for file in files)
+        return [
+            file
+            for file, suffix in zip(files, suffixes, strict=True)
+            if suffix in cls.suffixes or (not suffix[1:2].isalpha() and images.is_image(file))
+        ]
+
+    @classmethod
+    def read_own_layout(cls, found: Listing) -> dict[str, Part]:
+        parts, used = idx.read(found.files)
+        found.take(used)
+        return parts
 
     @classmethod
     def array_reader(cls, key: str, arrays: npz.Arrays) -> Callable[[np.ndarray], Any]:
         return npz.image_reader(key, arrays)
 
-    def read(self, source: Any) -> Tensor:
-        return pixels.conform(images.open_image(source).unsqueeze(0), self.shape)[0]
+    def pieces(self, source: Any, in_time_order: bool) -> Iterator[tuple[float, Tensor]]:
+        for number, page in images.pages_of(source):
+            image = images.as_bytes(page, self.tones)
+            yield number, image if image.shape == self.shape else pixels.conform(image.unsqueeze(0), self.shape)[0]
+
+    def input_id(self, source_id: str, start: float) -> str:
+        return f"{source_id}#{start:.0f}" if start > 0 else source_id
 
     def decode(self, chunk: Chunk, in_time_order: bool = False) -> Iterator[Decoded]:
         return self._checked(chunk.inputs) if isinstance(chunk.inputs, Tensor) else super().decode(chunk)
@@ -133,15 +171,22 @@ class Images(InputKind):
 class TransformedImages(Images):
     """Image files for a user's own network, whose `transform` turns a grey or an RGB image into `shape`."""
 
-    transform: Callable[[Image.Image], Any]
+    transform: Callable[[Image.Image], Any] = field(kw_only=True)
 
     def decode(self, chunk: Chunk, in_time_order: bool = False) -> Iterator[Decoded]:
         return InputKind.decode(self, chunk)
 
     def pieces(self, source: Any, in_time_order: bool) -> Iterator[tuple[float, Tensor]]:
-        image = (source if isinstance(source, Tensor) else images.open_image(source)).unsqueeze(0)
-        for problem in pixels.find_unusable(image).values():
+        if isinstance(source, Tensor):
+            yield 0, self._transformed(source)
+        else:
+            yield from (
+                (n, self._transformed(images.as_bytes(page, self.tones))) for n, page in images.pages_of(source)
+            )
+
+    def _transformed(self, image: Tensor) -> Tensor:
+        for problem in pixels.find_unusable(image[None]).values():
             raise DataError(problem)
         channels = 3 if len(self.shape) == 3 and self.shape[0] > 1 else 1
-        plain = pixels.conform(pixels.to_bytes(image), (channels, *image.shape[2:]))[0]
-        yield 0, self.transform(Image.fromarray(plain.permute(1, 2, 0).squeeze(2).contiguous().numpy()))
+        plain = pixels.conform(pixels.to_bytes(image[None]), (channels, *image.shape[1:]))[0]
+        return self.transform(Image.fromarray(plain.permute(1, 2, 0).squeeze(2).contiguous().numpy()))

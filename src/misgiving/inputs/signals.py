@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -41,6 +41,7 @@ class Signals(InputKind):
     if_below_least_range: ClassVar[str]
     corruptions = signal_corruptions.CORRUPTIONS
     timed = True
+    subfolders_may_be_classes = False  # the same speakers say every word
 
     @property
     def seconds(self) -> float:
@@ -69,15 +70,15 @@ class Signals(InputKind):
     @classmethod
     def from_data(cls, part: Part, settings: DataSettings) -> Self:
         """The commonest rate, and the first recording's channels."""
-        recordings = []
+        recordings, problems = [], []
         for name, source in part.sample():
             try:
                 with cls.open(source, settings.channels) as recording:
-                    recordings.append(recording)
-            except DataError as error:
-                raise DataError(f"{part.origin}, input {name}: {error}.") from error
+                    recordings.append(replace(recording, blocks=lambda: iter([])))  # which may hold its samples
+            except DataError as error:  # decoding names all such files later
+                problems.append(f"{part.origin}, input {name}: {error}.")
         if not recordings:
-            raise DataError(f"{part.origin} is empty.")
+            raise DataError(next(iter(problems), f"{part.origin} is empty."))
         usual_rate = Counter(max(recording.rates) for recording in recordings).most_common(1)[0][0]
         rate = settings.sample_rate or min(usual_rate, cls.highest_default_rate)
         seconds = settings.seconds or cls.default_seconds([recording.seconds for recording in recordings])

@@ -109,11 +109,12 @@ class Measurement:
         return dict(zip(names, (rise.threshold, rise.level, rise.p_value, rise.effect), strict=True))
 
     def _fit_thresholds(self) -> Iterator[tuple[str, str, Values]]:
-        clean, ((_, noisy),) = self.tables[self.config["recipe"]["thresholds_from"]], self._levels("calibration")
+        clean = self.tables[self.config["recipe"]["thresholds_from"]]
+        noisy = [level for _, levels in self._levels("calibration") for level in levels]
         for detector, thresholds in self.thresholds.items():
             static = static_threshold(clean, detector)
             thresholds["static"] = "no clean prediction is correct" if np.isnan(static) else static
-            rise = self._rise(clean, noisy, detector) if detector in STATISTICAL_DETECTORS else {}
+            rise = self._rise(clean, noisy, detector) if noisy and detector in STATISTICAL_DETECTORS else {}
             if rise:
                 thresholds["statistical"] = rise["threshold_statistical"]
             if detector in self.record.thresholds:

@@ -17,7 +17,8 @@ _RENAMED_IN_2 = {"space.": "", "gaussians.": "classes.", "neighbours.": ""}
 
 def _inputs_of_1(old: dict[str, Any]) -> dict[str, Any] | None:
     if old["inputs"] is None or old["blueprint"]:
-        return old["inputs"] and {"kind": "images", **old["inputs"]}
+        images = {"kind": "images", "tones": {"background": 255}}
+        return old["inputs"] and (old["inputs"] if "kind" in old["inputs"] else images | old["inputs"])
     values = {name: value for name, value in old["inputs"].items() if name != "shape"}
     return {"kind": "custom", "shape": old["inputs"]["shape"], "ranges": {"0": values}, "format": {}}
 

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from misgiving.errors import ConfigError
-from misgiving.networks import images, signals
+from misgiving.networks import images, signals, text
 from misgiving.networks.builder import Builder
 from misgiving.nn import ELU, BayesByBackprop, Ensemble, MCDropout, ReLU, convert
 from misgiving.nn.rules import RULES
@@ -30,6 +30,7 @@ NETWORKS = {
         signals.audio,
         signals.audio_absolute,
         signals.eeg,
+        text.ngrams,
     )
 }
 

@@ -10,6 +10,7 @@ from torch import Tensor, fx, nn
 
 from misgiving.errors import ConversionError
 from misgiving.nn.activations import Rectifier
+from misgiving.nn.ngrams import HashedNgrams
 from misgiving.nn.preparation import plain_copy
 from misgiving.nn.spectrogram import Centre, Spectrogram
 
@@ -24,7 +25,9 @@ class _Tracer(fx.Tracer):
     """Calls the model as its user does, hooks included, with its required arguments alone."""
 
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
-        return isinstance(m, Rectifier | Spectrogram | Centre) or super().is_leaf_module(m, module_qualified_name)
+        return isinstance(m, Rectifier | Spectrogram | Centre | HashedNgrams) or super().is_leaf_module(
+            m, module_qualified_name
+        )
 
     def proxy(self, node: fx.Node) -> fx.Proxy:
         return _Proxy(node, self)

@@ -60,7 +60,7 @@ def _gallery(variant: Variant) -> Iterator[dict[str, Any]]:
                 **row,
                 "label": None if pd.isna(row["label"]) else row["label"],
                 "score": row[score],
-                "image": _picture(image),
+                "shown": {"text": str(image)} if image.dtype.kind == "U" else {"image": _picture(image)},
             }
             for row, image in zip(
                 run.scores.iloc[arrays[f"{name}/rows"]].to_dict("records"), arrays[f"{name}/images"], strict=True
@@ -97,6 +97,7 @@ def write_report(study: Study, folder: Path, failed: Mapping[Path, str] | None =
             *(f"The job {path.name} failed: {cause}" for path, cause in (failed or {}).items()),
         ],
         not_applicable=not_applicable(study),
+        accounts={run.record.train.fingerprint: run.record for run in study.runs if run.record.account}.values(),
         sections=list(_sections(study, folder / runs.FIGURES)),
         gallery=list(_gallery(study.variants[0])) if len(study.runs) == 1 else [],
         link=lambda run: quote(Path(os.path.relpath(run.folder / runs.REPORT, folder)).as_posix()),

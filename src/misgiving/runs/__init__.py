@@ -20,8 +20,9 @@ from misgiving.runs.record import RunRecord
 RECORD, CONFIG, FAILURE = "run.json", "config.yaml", "failed.txt"
 SCORES, CALIBRATION, METRICS = "scores.parquet", "calibration.parquet", "metrics.csv"
 GALLERY, STREAMS, BUNDLE, REPORT, FIGURES = "gallery.npz", "streams.npz", "bundle", "report.html", "figures"
+LEFT_OUT = "left_out.csv"
 _MEASURED = (CONFIG, SCORES, CALIBRATION, METRICS, GALLERY, STREAMS, BUNDLE, RECORD)
-_RESULTS = (REPORT, FIGURES, *_MEASURED)
+_RESULTS = (REPORT, FIGURES, LEFT_OUT, *_MEASURED)
 _EARLIER = "earlier"
 
 

@@ -20,7 +20,8 @@ def migrated(version: int, record: dict[str, Any]) -> dict[str, Any]:
         recipe = {key: value for key, value in config["recipe"].items() if key not in MOVED_FROM_RECIPE}
         changed = {
             "recipe": recipe | {"crop": config["recipe"]["shift"]},
-            "data": config["data"] | {"kind": inputs["kind"]},
+            "data": config["data"]
+            | {"kind": inputs["kind"], "rules": 1, "channels": config["data"]["channels"] or inputs.get("channels")},
             "monitor": config["monitor"] | {"cues": []},
         }
         record = record | {"inputs": inputs, "config": config | changed}

@@ -28,7 +28,10 @@ class SetRecord(DataRecord):
 
 
 class JobRecord(_Record):
-    """What is known of a run before it is evaluated. The `key` changes with anything that could change its results."""
+    """What is known of a run before it is evaluated. The `key` changes with anything that could change its results.
+
+    `account` says what was made of the data, and `class_counts` are those for training, validation and test.
+    """
 
     key: str
     config: dict[str, Any]
@@ -39,6 +42,8 @@ class JobRecord(_Record):
     description: str
     train: DataRecord
     notes: list[str]
+    account: list[str] = []
+    class_counts: dict[str, list[int]] = {}
     wandb_id: str | None = None
     history: list[dict[str, int | float]] = []
 

@@ -45,6 +45,8 @@ def attack(
 class Attack(Shift):
     """`levels` are budgets ε. With a `target` class number the attack aims at it; past the last class, at the last."""
 
+    needs_continuous_inputs = True
+
     levels: list[float]
     samples: int | None = None
     steps: int = 1

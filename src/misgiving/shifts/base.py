@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -56,6 +57,8 @@ class Batch:
 
 
 class Shift(ABC):
+    needs_continuous_inputs: ClassVar[bool] = False
+
     @abstractmethod
     def sets(self, name: str, splits: Splits, library: Library) -> list[EvaluationSet]:
         """`name` is the shift's key in the config. Raises MissingDataError if its data cannot be had."""

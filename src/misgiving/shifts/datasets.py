@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from misgiving.data.chunks import Part, evaluation_part
+from misgiving.data.collecting import collect
 from misgiving.data.download import archive
-from misgiving.data.examples import Examples, collect
+from misgiving.data.examples import Examples, LeftOut
+from misgiving.data.labels import NO_LABEL
 from misgiving.data.library import Library
 from misgiving.data.readers.speech import read_fsdd
 from misgiving.data.splits import Splits
@@ -14,8 +16,13 @@ from misgiving.errors import ConfigError
 from misgiving.shifts.base import EvaluationSet, Shift
 
 
-def _labelled(parts: dict[str, Part], splits: Splits) -> Examples:
-    return splits.known(collect(evaluation_part(parts), splits.kind, splits.label_names))
+def _collected(parts: dict[str, Part], splits: Splits, library: Library, labelled: bool = True) -> Examples:
+    part, no_label = evaluation_part(parts), ("",) if NO_LABEL in splits.all_classes else ("", NO_LABEL)
+    examples = collect(
+        part, splits.kind, splits.label_names if labelled else None, library.settings, no_label if labelled else ()
+    )
+    examples = replace(examples, left_out=[*(LeftOut(*entry) for entry in part.left_out.items()), *examples.left_out])
+    return splits.known(examples) if labelled else examples
 
 
 @dataclass
@@ -25,8 +32,8 @@ class NovelData(Shift):
     path: str | None = None
 
     def sets(self, name: str, splits: Splits, library: Library) -> list[EvaluationSet]:
-        part = evaluation_part(library.data_set(name, self.path, ("test",)))
-        return [EvaluationSet(name, "novel", collect(part, splits.kind), name)]
+        parts = library.data_set(name, self.path, ("test",))
+        return [EvaluationSet(name, "novel", _collected(parts, splits, library, labelled=False), name)]
 
 
 @dataclass
@@ -51,7 +58,9 @@ class LabelledData(Shift):
     path: str
 
     def sets(self, name: str, splits: Splits, library: Library) -> list[EvaluationSet]:
-        return [EvaluationSet(name, "corrupted", _labelled(library.data_set(name, self.path, ()), splits), name)]
+        return [
+            EvaluationSet(name, "corrupted", _collected(library.data_set(name, self.path, ()), splits, library), name)
+        ]
 
 
 @dataclass
@@ -62,7 +71,7 @@ class SpokenDigits(Shift):
 
     def sets(self, name: str, splits: Splits, library: Library) -> list[EvaluationSet]:
         parts = read_fsdd(library.speech_folder("fsdd", self.path), splits.classes)
-        return [EvaluationSet(name, "corrupted", _labelled(parts, splits), name)]
+        return [EvaluationSet(name, "corrupted", _collected(parts, splits, library), name)]
 
 
 @dataclass
@@ -80,4 +89,4 @@ class OfficialCorruptions(Shift):
     def sets(self, name: str, splits: Splits, library: Library) -> list[EvaluationSet]:
         download = archive(self.url, self.md5, self.megabytes, self.folder)
         parts = library.corrupted_set(name, self.path, download, self.corruptions, self.samples)
-        return [EvaluationSet(name, "corrupted", _labelled(parts, splits), name)]
+        return [EvaluationSet(name, "corrupted", _collected(parts, splits, library), name)]

@@ -37,6 +37,8 @@ def noise_sets(name: str, role: Role, examples: Examples, sigmas: list[float]) -
 class GaussianNoise(Shift):
     """At each signal-to-noise ratio in `snr` (dB) or, if they are given, at each of the deviations `sigmas`."""
 
+    needs_continuous_inputs = True
+
     snr: list[float]
     sigmas: list[float] | None = None
     samples: int | None = None

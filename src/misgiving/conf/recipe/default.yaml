@@ -2,7 +2,7 @@ name: default
 init_deviation: null
 init_variance: null
 
-epochs: ${pick:${data.family},{mnist:8,cifar10:40,audio:40,eeg:30},30}
+epochs: ${pick:${data.family},{mnist:8,cifar10:40,audio:40,eeg:30,text:10},30}
 vdp_steps: 100
 bfloat16: true
 batch_size: null  # 32 to 256, by the size of the training set

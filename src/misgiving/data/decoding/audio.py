@@ -1,10 +1,10 @@
-"""Sound files, through libsndfile."""
+"""Sound files, through FFmpeg's decoders."""
 
-import re
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -13,38 +13,103 @@ from misgiving.data.decoding.recording import BLOCK_VALUES, Recording, check_rat
 from misgiving.errors import DataError
 from misgiving.utils.extras import require
 
-SUFFIXES = {".wav", ".wave", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".m4a", ".aac"}
-# libsndfile reads what is left of a cut-off file, and says so only in its log.
-_SHORTER_THAN_DECLARED = re.compile(r"(?:data|SSND) : (\d+) \(should be (\d+)\)")
+SUFFIXES = {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc", ".m4a", ".aac"}
+SUFFIXES |= {".wma", ".caf", ".au", ".amr", ".weba", ".webm", ".mka"}
+# FFmpeg also knows playlists, and would open the files and addresses that those name.
+_OPTIONS = {
+    "format_whitelist": "wav,w64,flac,ogg,mp3,aiff,mov,aac,asf,caf,au,amr,matroska,nistsphere",
+    "probesize": "32",
+}
 _SIZE_OF_A_PIPE = 0x7FFF_0000  # a recorder that cannot seek back declares this much, or more
+_LONGEST_OGG_PAGE = 65_307
+_ENCODER_PADDING_SECONDS = 0.15
+
+
+def _refuse_cut_off(stream: BinaryIO) -> None:
+    """FFmpeg reads what is left of these containers without a word."""
+    if not (size := stream.seek(0, os.SEEK_END)):
+        raise DataError("the file is empty")
+    stream.seek(0)
+    start = stream.read(8)
+    if start[:4] in (b"RIFF", b"FORM"):
+        declared = int.from_bytes(start[4:], "little" if start[:4] == b"RIFF" else "big")
+        if size + 1 < declared < _SIZE_OF_A_PIPE:
+            raise DataError(f"the file is cut off: it holds {size:,} of {declared + 8:,} bytes")
+    elif start[:4] == b"OggS":
+        stream.seek(max(0, size - _LONGEST_OGG_PAGE))
+        page = stream.read().rpartition(b"OggS\0")[2]
+        if len(page) < 22 or len(page) < 22 + page[21] + sum(page[22 : 22 + page[21]]):
+            raise DataError("the file is cut off in the middle of its last page")
+    stream.seek(0)
 
 
 @contextmanager
 def open_audio(file: File) -> Iterator[Recording]:
     """Mixed down to one channel. Raises DataError with the reason if it cannot be read."""
-    soundfile = require("soundfile", "audio")
+    av = require("av", "audio")
     try:
         with ExitStack() as stack:
             stream = stack.enter_context(file.open("rb", buffering=0)) if isinstance(file, Path) else file
-            if not stream.seek(0, 2):
-                raise DataError("the file is empty")
-            stream.seek(0)
-            sound = stack.enter_context(soundfile.SoundFile(stream))
-            sizes = _SHORTER_THAN_DECLARED.search(sound.extra_info)
-            if sizes and int(sizes[2]) + 1 < int(sizes[1]) < _SIZE_OF_A_PIPE:
-                raise DataError(f"the file is cut off: it holds {int(sizes[2]):,} of {int(sizes[1]):,} bytes of sound")
-            rate = check_rate(sound.samplerate)
-            yield Recording([rate], sound.frames / rate, None, lambda: _blocks(sound))
-    except soundfile.LibsndfileError as error:
-        raise DataError(f"cut off, or not WAV, FLAC, Ogg, MP3 or AIFF ({error.error_string.rstrip('.')})") from error
+            _refuse_cut_off(stream)
+            container = stack.enter_context(av.open(stream, "r", options=_OPTIONS))
+            if not container.streams.audio:
+                raise DataError("the file holds no sound")
+            blocks = _blocks(container)
+            # Headers state no length or a wrong one, so the first block shows it. Past that, a file is simply long.
+            rate, first = next(blocks)
+            seconds = len(first) / rate
+            if len(first) >= BLOCK_VALUES:
+                seconds = max(seconds, _stated_seconds(container) or np.inf)
+            yield Recording([check_rate(rate)], seconds, None, lambda: _joined(first, blocks))
+    except av.FFmpegError as error:
+        raise DataError(f"cut off, damaged, or no sound file that FFmpeg knows ({error.strerror})") from error
     except OSError as error:
         raise DataError(f"unreadable file: {error.strerror}") from error
 
 
-def _blocks(sound: Any) -> Iterator[list[np.ndarray]]:
-    read = 0
-    while len(block := sound.read(BLOCK_VALUES // sound.channels, "float32", always_2d=True)):
-        read += len(block)
-        yield [block @ np.full(sound.channels, 1 / sound.channels, np.float32)]
-    if not read or (read < sound.frames and sound.format != "MP3"):  # an MP3's length is an estimate
-        raise DataError(f"the file is cut off: it holds {read:,} of {sound.frames:,} samples")
+def _joined(first: np.ndarray, rest: Iterator[tuple[int, np.ndarray]]) -> Iterator[list[np.ndarray]]:
+    yield [first]
+    yield from ([block] for _, block in rest)
+
+
+def _stated_seconds(container: Any) -> float:
+    """0 where FFmpeg could only guess from the bit rate, as for an MP3 without the header that states its delay."""
+    sound, name = container.streams.audio[0], container.format.name
+    is_guess = name in ("aac", "amr", "asf") or (name == "mp3" and not sound.start_time)
+    return 0 if is_guess or not sound.duration else float(sound.duration * sound.time_base)
+
+
+def _blocks(container: Any) -> Iterator[tuple[int, np.ndarray]]:
+    """With their sample rate."""
+    parts, waiting, total = list[np.ndarray](), 0, 0
+    first: Any = None
+    for frame in container.decode(audio=0):
+        first = first or frame
+        if (frame.sample_rate, frame.layout.nb_channels) != (first.sample_rate, first.layout.nb_channels):
+            raise DataError("its sample rate or its channels change midway; save it again at one rate")
+        parts.append(frame.to_ndarray())
+        waiting, total = waiting + frame.samples, total + frame.samples
+        if waiting >= BLOCK_VALUES:
+            yield first.sample_rate, _mixed_down(parts, first)
+            parts, waiting = [], 0
+    if first is None:
+        raise DataError("the file is cut off, or holds no samples")
+    seconds, stated = total / first.sample_rate, _stated_seconds(container)
+    has_size = container.format.name in ("wav", "aiff")
+    if not has_size and seconds < stated - (0.01 if container.format.name == "flac" else _ENCODER_PADDING_SECONDS):
+        raise DataError(f"the file is cut off: it holds {seconds:.3g} of {stated:.3g} seconds")
+    if parts:
+        yield first.sample_rate, _mixed_down(parts, first)
+
+
+def _mixed_down(parts: list[np.ndarray], frame: Any) -> np.ndarray:
+    """Floats from −1 to 1."""
+    stored, channels = np.concatenate(parts, 1), frame.layout.nb_channels
+    samples = stored.astype(np.float32, copy=False)
+    if stored.dtype.kind != "f":
+        full_scale = np.float32(2 ** (8 * stored.itemsize - 1))
+        samples = (samples - full_scale if stored.dtype.kind == "u" else samples) / full_scale
+    if channels == 1:
+        return samples[0]
+    weights = np.full(channels, 1 / channels, np.float32)
+    return weights @ samples if frame.format.is_planar else samples.reshape(-1, channels) @ weights

@@ -1,49 +1,87 @@
-"""EDF and EDF+ files, through edfio, in microvolts."""
+"""EDF and BDF files, through edfio, in microvolts."""
 
 import math
-import re
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from misgiving.data.chunks import Interval
-from misgiving.data.decoding.recording import BLOCK_VALUES, Recording, check_rate, find_channels, microvolts_in
+from misgiving.data.decoding.electrodes import eeg_among, find_channels
+from misgiving.data.decoding.recording import BLOCK_VALUES, Recording, check_rate, microvolts_in
 from misgiving.errors import DataError, MisgivingError
 from misgiving.utils.console import listing
 from misgiving.utils.extras import require
 
-SUFFIXES = {".edf"}
-_NOT_EEG = re.compile(r"e[ckmo]g|status|trigger|marker|event|photic|resp|^[-. ]*$", re.IGNORECASE)
-_RECORD_COUNT = slice(236, 244)
+SUFFIXES = {".edf", ".bdf"}
+MAX_RECORD_BYTES = 2**30
+_HEADER_BYTES, _RECORD_COUNT, _RECORD_SECONDS, _SIGNAL_COUNT = (
+    slice(184, 192),
+    slice(236, 244),
+    slice(244, 252),
+    slice(252, 256),
+)
+_BYTES_BEFORE_SAMPLE_COUNTS = 216  # for each signal
 
 
-def _read(path: Path) -> Any:
-    edfio = require("edfio", "eeg")
+@contextmanager
+def _parsing() -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            header = file.read(256)
-        if not header:
-            raise DataError("the file is empty")
-        with warnings.catch_warnings(action="ignore"):  # edfio would go on with what is left of a cut-off file
-            edf = edfio.read_edf(path, header_encoding="latin-1")
-        if edf.num_data_records < (declared := int(header[_RECORD_COUNT])):
-            raise DataError(f"the file is cut off: it holds {edf.num_data_records:,} of {declared:,} data records")
-        if not edf.duration > 0:
-            raise DataError("the file is empty: it holds no signal")
-        return edf
-    except DataError:
+        with warnings.catch_warnings(action="ignore"):  # edfio warns that a piece of a file is not the whole
+            yield
+    except MisgivingError:
         raise
     except OSError as error:
         raise DataError(f"unreadable file: {error.strerror}") from error
-    except Exception as error:  # edfio raises whatever its parser meets
-        raise DataError("not an EDF file, or its header is cut off or damaged") from error
+    except Exception as error:  # edfio raises whatever its parser meets, and parses a field when it is first used
+        raise DataError("not an EDF or BDF file, or its header is cut off or damaged") from error
+
+
+class _File:
+    """Hands edfio a few data records at a time, since it would read a BDF file whole."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.edfio = path, require("edfio", "eeg")
+        with _parsing(), path.open("rb") as file:
+            if not (start := file.read(256)):
+                raise DataError("the file is empty")
+            signals, self.is_bdf = int(start[_SIGNAL_COUNT]), start[0] == 0xFF
+            self.header = start + file.read(int(start[_HEADER_BYTES]) - 256)
+            counts = self.header[256 + _BYTES_BEFORE_SAMPLE_COUNTS * signals :]
+            self.record_bytes = (3 if self.is_bdf else 2) * sum(int(counts[8 * i : 8 * i + 8]) for i in range(signals))
+            self.count = (path.stat().st_size - len(self.header)) // self.record_bytes
+            self.record_seconds, declared = float(start[_RECORD_SECONDS]), int(start[_RECORD_COUNT])
+        if self.record_bytes > MAX_RECORD_BYTES:
+            raise DataError(f"one of its data records is over the limit of {MAX_RECORD_BYTES >> 30} GiB")
+        if self.count < declared:
+            raise DataError(f"the file is cut off: it holds {self.count:,} of {declared:,} data records")
+        if not self.duration > 0:
+            raise DataError("the file is empty: it holds no signal")
+
+    @property
+    def duration(self) -> float:
+        return self.count * self.record_seconds
+
+    @property
+    def records_at_once(self) -> int:
+        return max(1, 2 * BLOCK_VALUES // self.record_bytes)
+
+    def records(self, first: int, count: int) -> Any:
+        with self.path.open("rb") as file:
+            file.seek(len(self.header) + first * self.record_bytes)
+            content = self.header + file.read(min(count, self.count - first) * self.record_bytes)
+        return (self.edfio.read_bdf if self.is_bdf else self.edfio.read_edf)(content, header_encoding="latin-1")
+
+    def is_continuous(self) -> bool:
+        step = self.records_at_once
+        return all(self.records(first, step + 1).is_continuous for first in range(0, self.count, step))
 
 
 def duration_of(path: Path) -> float:
-    return _read(path).duration
+    return _File(path).duration
 
 
 def _microvolts(signal: Any) -> float | None:
@@ -59,34 +97,35 @@ def _factor(signal: Any) -> float:
 
 
 def _eeg_channels(signals: Sequence[Any]) -> list[str]:
-    names = [signal.label for signal in signals if _microvolts(signal) and not _NOT_EEG.search(signal.label)]
-    if not names:
+    if not (names := eeg_among([signal.label for signal in signals if _microvolts(signal)])):
         found = [f"{signal.label} ({signal.physical_dimension or 'no unit'})" for signal in signals]
         raise DataError(f"it has no EEG channel in nV, uV, mV or V, only: {listing(found) or 'annotations'}")
-    return list(dict.fromkeys(names))
+    return names
 
 
 def open_edf(source: Path | Interval, channels: Sequence[str] | None) -> Recording:
     """By default, all channels that hold EEG. Raises DataError with the reason if it cannot be read."""
     span = source if isinstance(source, Interval) else Interval(source, 0, math.inf)
-    try:
-        edf = _read(span.file)
-        if edf.reserved.startswith("EDF+D") and not edf.is_continuous:
+    file = _File(span.file)
+    with _parsing():
+        edf = file.records(0, 1)
+        if edf.reserved[3:5] == "+D" and not file.is_continuous():
             raise DataError("the recording has gaps (EDF+D), so times would be wrong; save each part as a file")
         channels = channels or _eeg_channels(edf.signals)
-        places, end = find_channels(edf.labels, tuple(channels)), min(span.end, edf.duration)
+        places, end = find_channels(edf.labels, tuple(channels)), min(span.end, file.duration)
         factors = [_factor(edf.signals[place]) for place in places]
         rates = [check_rate(edf.signals[place].sampling_frequency) for place in places]
-        step = max(1, int(BLOCK_VALUES / sum(signal.sampling_frequency for signal in edf.signals)))
-    except MisgivingError:
-        raise
-    except (ValueError, ZeroDivisionError) as error:  # edfio parses a header field when it is first used
-        raise DataError(f"unreadable file: its EDF header is damaged ({error})") from error
 
     def blocks() -> Iterator[list[np.ndarray]]:
-        for start in np.arange(span.start, end, step):
-            signals = _read(span.file).signals  # mapped afresh, so that the pages read so far are let go
-            slices = (signals[place].get_data_slice(start, min(start + step, end)) for place in places)
-            yield [values * factor for values, factor in zip(slices, factors, strict=True)]
+        seconds, step = file.record_seconds, file.records_at_once
+        last = min(file.count, math.ceil(end / seconds))
+        for first in range(int(span.start / seconds), last, step):
+            with _parsing():
+                signals, block = file.records(first, min(step, last - first)).signals, []
+                for place, factor, rate in zip(places, factors, rates, strict=True):
+                    passed = first * signals[place].samples_per_data_record
+                    wanted = slice(max(0, round(span.start * rate) - passed), max(0, round(end * rate) - passed))
+                    block.append(signals[place].data[wanted] * factor)
+            yield block
 
     return Recording(rates, end - span.start, list(channels), blocks, span.start)

@@ -1,22 +1,18 @@
-"""An opened signal, whatever its format, and the matching of its channels."""
+"""An opened signal, whatever its format."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from misgiving.data.chunks import SignalArray
+from misgiving.data.decoding.electrodes import find_channels
 from misgiving.errors import DataError
-from misgiving.utils.console import listing
 
 BLOCK_VALUES = 1 << 21
 MAX_CHANNELS = 1024
 _RATES = (1, 1_000_000)
 _MICROVOLTS = {"nv": 1e-3, "uv": 1.0, "μv": 1.0, "microvolt": 1.0, "mv": 1e3, "millivolt": 1e3, "v": 1e6, "volt": 1e6}
-_NEWER_NAMES = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}
-_DECORATION = re.compile(r"^eeg[ _-]+|[ _-]+(ref|le|avg)$|\.+$")
 
 
 @dataclass(frozen=True)
@@ -38,26 +34,6 @@ def check_rate(rate: float) -> float:
 
 def microvolts_in(unit: str) -> float | None:
     return _MICROVOLTS.get(unit.strip().casefold().removesuffix("s"))
-
-
-def _electrodes(name: str) -> list[str]:
-    return [_NEWER_NAMES.get(part, part) for part in re.split(r"\s*-\s*", _DECORATION.sub("", name.strip().casefold()))]
-
-
-@lru_cache(maxsize=256)  # every row of an array asks again
-def find_channels(present: tuple[str, ...], wanted: tuple[str, ...]) -> list[int]:
-    """`EEG T3-REF` is `t7`, unless another channel has the very name."""
-    places, electrodes = [], [_electrodes(name) for name in present]
-    for name in wanted:
-        sought = _electrodes(name)
-        alike = [place for place, other in enumerate(electrodes) if other == sought]
-        found = [place for place in alike if present[place] == name] or alike
-        if not found:
-            raise DataError(f"the channel {name} is missing; it has {listing(present)}")
-        if len({present[place] for place in found}) > 1:
-            raise DataError(f"the channel {name} could be any of {listing([present[place] for place in found])}")
-        places.append(found[0])
-    return places
 
 
 def of_array(array: SignalArray, channels: Sequence[str] | None = None) -> Recording:

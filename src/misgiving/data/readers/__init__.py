@@ -1,34 +1,161 @@
 """One reader a format. Each maps split names (train, val, test, or all) to parts."""
 
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, TypeVar
 
-from misgiving.data.chunks import Part
-from misgiving.data.readers import folder, npz
+from misgiving.data.chunks import UNSPLIT, Part
+from misgiving.data.readers import columns, first_release, folder, label_tables, npz, tables
+from misgiving.data.readers.label_tables import FileIndex, FileTable
+from misgiving.data.readers.layout import Entries, ids_of, places_of
+from misgiving.data.settings import DataSettings
 from misgiving.errors import DataError, MissingDataError
+from misgiving.utils.console import listing
 
 if TYPE_CHECKING:
     from misgiving.inputs import InputKind
 
+T = TypeVar("T")
+Purpose = Literal["training", "shift", "scoring"]
 
-def read(path: Path, kind: type["InputKind"], labelled: bool = True) -> dict[str, Part]:
-    """Open a file or a folder of inputs."""
-    path = path.expanduser()
+_NO_USE = "a table that says nothing of these inputs"
+
+
+@dataclass
+class Listing:
+    """The files at `path`. Readers `take` those that they use, so that all others can be accounted for."""
+
+    path: Path
+    settings: DataSettings
+    purpose: Purpose
+    files: list[Path]
+    skipped: dict[Path, str]
+    left_out: dict[str, str] = field(default_factory=dict)
+    _taken: set[Path] = field(default_factory=set)
+
+    @property
+    def labelled(self) -> bool:
+        return self.purpose != "scoring"
+
+    def take(self, files: list[Path]) -> list[Path]:
+        self._taken.update(files)
+        return files
+
+    def usable_tables(
+        self, read: Callable[[Path], T | None], suffixes: Sequence[str] = tables.SUFFIXES
+    ) -> Iterator[tuple[Path, T]]:
+        """Those that `read` can use. In scoring, a broken one among other files does not stop them."""
+        for file in folder.only(suffixes, self.files):
+            self.skipped.setdefault(file, _NO_USE)
+            try:
+                if (found := read(file)) is not None:
+                    yield file, found
+            except DataError as error:
+                if self.labelled or self.path.is_file():
+                    raise
+                self.skipped[file] = str(error).rstrip(".")
+
+    def account(self, kind: type["InputKind"]) -> dict[str, str]:
+        causes = {file: f"no file of {kind.name}" for file in self.files if file not in self._taken}
+        causes |= {file: cause for file, cause in self.skipped.items() if file not in self._taken}
+        return dict(zip(ids_of(self.path, list(causes)), causes.values(), strict=True)) | self.left_out
+
+
+def read(
+    path: Path, kind: type["InputKind"], settings: DataSettings | None = None, purpose: Purpose = "training"
+) -> dict[str, Part]:
+    """Open a file or a folder of inputs. For scoring, no layout is refused, and loose files keep their order."""
+    path, settings = path.expanduser(), settings or DataSettings()
     if not path.exists():
         raise MissingDataError(f"{path} does not exist.")
     if path.suffix.lower() == ".npz" and path.is_file():
         return npz.read(path, kind.array_reader)
-    files = list(folder.walk(path)) if path.is_dir() else [path]
-    if parts := kind.read_own_layout(path, files, labelled):
-        return parts
-    tables = folder.only({".parquet"}, files)
-    inputs = folder.only(kind.suffixes, files) if path.is_dir() or not tables else []
-    # A table of results beside the images is a stray file; a figure beside tables of images is one too.
-    if tables:
-        from misgiving.data.readers import parquet  # pyarrow is slow to import
+    skipped: dict[Path, str] = {}
+    found = Listing(path, settings, purpose, list(folder.walk(path, skipped)) if path.is_dir() else [path], skipped)
+    readers: list[Callable[[Listing], dict[str, Part]]] = [kind.read_own_layout, _encoded, partial(_files, kind=kind)]
+    results = filter(None, (reader(found) for reader in readers))
+    # A figure beside tables of images is a stray file in training, but scoring gives every input its row.
+    parts = _joined(list(results)) if purpose == "scoring" and path.is_dir() else next(results, {})
+    account = found.account(kind)
+    if not parts:
+        others = f" It has: {listing(list(account), 5)}." if account and path.is_dir() else ""
+        raise DataError(f"{path} holds no {kind.expected_files}.{others}")
+    for part in parts.values():
+        part.left_out = account
+    return parts
 
-        if tables := [table for table in tables if not inputs or parquet.file_columns(table)]:
-            return parquet.read(path, tables)
-    if inputs or path.is_file():
-        return folder.read(path, inputs or files)
-    raise DataError(f"{path} holds no {kind.expected_files}.")
+
+def _joined(results: list[dict[str, Part]]) -> dict[str, Part]:
+    if len(results) < 2:
+        return results[0] if results else {}
+    parts = [part for result in results for part in result.values()]
+    size = sum(part.size for part in parts)
+    return {UNSPLIT: Part(parts[0].origin, size, lambda: chain.from_iterable(part.chunks() for part in parts))}
+
+
+def _encoded(found: Listing) -> dict[str, Part]:
+    """Parquet files that hold the images or sounds themselves."""
+    if not folder.only({".parquet"}, found.files):
+        return {}
+    from misgiving.data.readers import parquet  # pyarrow is slow to import
+
+    shards = [file for file, _ in found.usable_tables(lambda file: parquet.file_columns(file) or None, [".parquet"])]
+    return parquet.read(found.path, found.take(shards), found.settings, found.labelled) if shards else {}
+
+
+def _files(found: Listing, kind: type["InputKind"]) -> dict[str, Part]:
+    path, settings = found.path, found.settings
+    if settings.rules == 1:
+        return first_release.entries(path, found.take(first_release.known_among(kind.files_among(found.files)))).parts()
+    is_table = path.is_file() and path.suffix.lower() in tables.SUFFIXES
+    if is_table:
+        files = kind.files_among(list(folder.walk(path.parent)) + label_tables.files_named_in(path, settings))
+    else:
+        files = kind.files_among(found.files) if path.is_dir() else found.files
+    if found.labelled:
+        found.skipped |= {
+            file: "a link that leads nowhere" for file in files if file.is_symlink() and not file.exists()
+        }
+        files = [file for file in files if file not in found.skipped]
+    if not found.take(files):
+        return {}
+    if not (found.labelled or is_table):
+        return Entries(path, files, [UNSPLIT] * len(files), [""] * len(files)).parts()
+    return _labelled_files(found, kind, files, is_table)
+
+
+def _labelled_files(found: Listing, kind: type["InputKind"], files: list[Path], is_table: bool) -> dict[str, Part]:
+    root, settings, training = (
+        found.path.parent if is_table else found.path,
+        found.settings,
+        found.purpose == "training",
+    )
+    index = FileIndex(files if folder.only(tables.SUFFIXES, found.files) else [])
+    listed = [table for _, table in found.usable_tables(lambda file: FileTable.of(file, index, settings))]
+    listed = [table for table in listed if is_table or not columns.is_results(table.table)]
+    if is_table and not listed:
+        raise DataError(f"No column of {found.path} names the files around it. Name that column as data.file_column.")
+    if not found.labelled:
+        named = [
+            root / cells[listed[0].file] if row is None else files[row] for _, cells, row in listed[0].listed(index)
+        ]
+        found.take([found.path])
+        return Entries(root, named, [UNSPLIT] * len(named), [""] * len(named)).parts()
+    has_labels = any(table.label is not None for table in listed)
+    may_doubt = training and kind.subfolders_may_be_classes and not has_labels
+    entries = Entries.at(root, files, places_of(root, files, settings.class_level, training, may_doubt))
+    used = label_tables.apply(entries, listed, index, found.left_out)
+    found.take([table.table.path for table in used])
+    with_labels = [table for table in used if table.label is not None]
+    if training and not with_labels and (settings.label_column or (listed and len(set(entries.labels) - {""}) < 2)):
+        titles = listing(list(dict.fromkeys(title for table in listed for title in table.table.titles))) or "none"
+        raise DataError(
+            f"No table of {root} has a known column of labels. Name it as data.label_column. The columns: {titles}."
+        )
+    parts, names = entries.parts(), ids_of(root, [table.table.path for table in with_labels])
+    for part in parts.values():
+        part.labelled_by = listing(names, 5) if names else "the names of the folders"
+    return parts

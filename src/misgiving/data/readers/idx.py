@@ -7,18 +7,25 @@ from pathlib import Path
 
 import numpy as np
 
-from misgiving.data.chunks import SPLIT_NAMES, Part, array_part, check_bytes
+from misgiving.data.chunks import Part, array_part, check_bytes
+from misgiving.data.names import SPLIT_NAMES
 from misgiving.errors import DataError
 
 
-def read(files: list[Path]) -> dict[str, Part]:
-    by_name = {file.name.lower().removesuffix(".gz").replace(".idx", "-idx"): file for file in files}
-    parts = {}
+def read(files: list[Path]) -> tuple[dict[str, Part], list[Path]]:
+    """Also returns the files that it used."""
+    by_name = {
+        file.name.lower().removesuffix(".gz").replace(".idx", "-idx"): file
+        for file in files
+        if "idx" in file.name.lower()
+    }
+    parts, used = {}, []
     for prefix in ("train", "t10k"):
         images, labels = by_name.get(f"{prefix}-images-idx3-ubyte"), by_name.get(f"{prefix}-labels-idx1-ubyte")
         if images and labels:
             parts[SPLIT_NAMES[prefix]] = array_part(str(images), _array(images, 3), _array(labels, 1))
-    return parts
+            used += [images, labels]
+    return parts, used
 
 
 def _array(path: Path, dimensions: int) -> np.ndarray:

@@ -1,6 +1,5 @@
 """EDF files with a table of labelled intervals. docs/signals.md describes its columns."""
 
-import csv
 import re
 import unicodedata
 from collections import defaultdict
@@ -11,13 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-from misgiving.data.chunks import SPLIT_NAMES, UNSPLIT, Chunk, Interval, Part
+from misgiving.data.chunks import UNSPLIT, Chunk, Interval, Part
 from misgiving.data.decoding import edf
-from misgiving.data.names import as_text, natural_key
+from misgiving.data.names import SPLIT_NAMES, as_text, column_key, natural_key
 from misgiving.data.readers import folder
+from misgiving.data.readers.label_tables import FileIndex
+from misgiving.data.readers.tables import Table, find_header
+from misgiving.data.settings import DataSettings
 from misgiving.errors import DataError
 
-SUFFIXES = (".csv", ".tsv")
 _NAMES = {
     "file": ("file", "filename", "file_name", "path", "edf", "edf_file", "recording"),
     "start": ("start", "start_time", "onset", "begin"),
@@ -28,7 +29,6 @@ _NAMES = {
     "split": ("split",),
 }
 _COLUMN_OF = {alias: column for column, aliases in _NAMES.items() for alias in aliases}
-_SEPARATORS, _TITLE_LINES, _LONGEST_HEADER = ",;\t|", 10, 100_000
 _SECONDS = re.compile(r"\+?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _CLOCK = re.compile(r"(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -47,37 +47,23 @@ class _Row:
     split: str
 
 
-def _columns(titles: list[str]) -> list[str]:
-    """What each title stands for, or "". Beside a column's own name, its other names are further columns."""
-    words = [re.sub(r"_(s|sec|secs|seconds)$", "", re.sub(r"[\W_]+", "_", t.casefold()).strip("_")) for t in titles]
+def _columns(keys: list[str]) -> list[str]:
+    """What each column stands for, or "". Beside a column's own name, its other names are further columns."""
+    words = [re.sub(r"_(s|sec|secs|seconds)$", "", key) for key in keys]
     columns = [_COLUMN_OF.get(word, "") for word in words]
     return [
         column if column == word or column not in words else "" for word, column in zip(words, columns, strict=True)
     ]
 
 
-def _header(path: Path) -> tuple[int, str, list[str]] | None:
-    """The first line that names a time and one more of our columns, its separator, and its columns."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number in range(_TITLE_LINES):
-            line = file.readline(_LONGEST_HEADER).replace("\0", "")
-            for separator in _SEPARATORS:
-                columns = _columns(next(csv.reader([line], delimiter=separator), []))
-                if {"start", "end", "duration"} & set(columns) and len(set(columns) - {"", "patient", "split"}) >= 2:
-                    return number, separator, columns
-    return None
+def _fit(keys: list[str]) -> int:
+    """The events of one recording, as TUH and BIDS keep them beside it, name no file and are no such table."""
+    columns = set(_columns(keys)) - {""}
+    return len(columns) if "file" in columns and {"start", "end", "duration"} & columns else 0
 
 
-def is_table(file: Path) -> bool:
-    return file.suffix.lower() in SUFFIXES and bool(_header(file))
-
-
-def find_table(files: list[Path]) -> Path | None:
-    """The table among `files`, if there is one. Other CSV files, such as results, are stray."""
-    tables = list(filter(is_table, files))
-    if len(tables) > 1:
-        raise DataError(f"{tables[0]} and {tables[1]} both list intervals. Give the path of the one to use.")
-    return tables[0] if tables else None
+def table_in(path: Path) -> Table | None:
+    return find_header(path, _fit)
 
 
 def _seconds(text: str, separator: str) -> float:
@@ -90,27 +76,21 @@ def _seconds(text: str, separator: str) -> float:
     return float(text.replace(",", "."))
 
 
-def _plain(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold().removesuffix(".edf")
-
-
 class _Recordings:
-    """The EDF files around a table, by any spelling that leaves no doubt."""
+    """The EDF and BDF files around a table."""
 
-    def __init__(self, root: Path) -> None:
-        self.root, self.by_name = root, defaultdict[str, set[Path]](set)
-        for file in folder.only(edf.SUFFIXES, list(folder.walk(root))):
-            for name in (file.relative_to(root).as_posix(), file.name):
-                self.by_name[_plain(name)].add(file)
+    def __init__(self, table: Path) -> None:
+        self.table, self.index = table, FileIndex(folder.only(edf.SUFFIXES, list(folder.walk(table.parent))))
         self.durations: dict[Path, float] = {}
 
     def find(self, name: str) -> Path:
-        name = name.replace("\\", "/")
-        found = self.by_name[_plain(name)]
-        if (self.root / name).is_file():
-            found = {self.root / name}
+        found = [self.index.files[row] for row in self.index.find(name, self.table) if self.index.is_at(row, name)]
+        if (direct := self.table.parent / name.replace("\\", "/")).is_file():
+            found = [direct]
         if len(found) != 1:
-            raise DataError(f"there is {'more than one' if found else 'no'} EDF file '{name}' under {self.root}")
+            raise DataError(
+                f"there is {'more than one' if found else 'no'} EDF file '{name}' under {self.table.parent}"
+            )
         (file,) = found
         if file not in self.durations:
             try:
@@ -139,26 +119,20 @@ def _row(line: int, cells: dict[str, str], separator: str, recordings: _Recordin
     return _Row(line, file, interval, label, patient, split)
 
 
-def _rows(path: Path, recordings: _Recordings) -> Iterator[_Row]:
-    try:
-        lines = path.read_text("utf-8-sig").splitlines(keepends=True)
-    except UnicodeDecodeError as error:
-        raise DataError(f"{path} is not UTF-8. Save it as CSV UTF-8.") from error
-    number, separator, columns = _header(path) or (0, "", [])
+def _rows(table: Table, recordings: _Recordings, settings: DataSettings) -> Iterator[_Row]:
+    keys = table.keys
+    if settings.label_column and (stated := column_key(settings.label_column)) in keys:
+        keys = ["label" if key == stated else "" if key == "label" else key for key in keys]
+    columns = _columns(keys)
     if not ({"file", "start", "label"} <= set(columns) and {"end", "duration"} & set(columns)):
-        raise DataError(f"{path} needs a header with the columns file, start, end (or duration) and label.")
+        raise DataError(f"{table.path} needs a header with the columns file, start, end (or duration) and label.")
     if twice := [column for column in columns if column and columns.count(column) > 1]:
-        raise DataError(f"{path} has more than one column that could be the {twice[0]}.")
-    reader = csv.reader(lines[number + 1 :], delimiter=separator, skipinitialspace=True)
-    try:
-        for values in ([value.strip() for value in values] for values in reader):
-            if any(values[len(columns) :]):
-                raise DataError("it has more cells than the header")
-            if any(values):
-                cells = dict(zip(columns, values + [""] * len(columns), strict=False))
-                yield _row(number + 1 + reader.line_num, cells, separator, recordings)
-    except (DataError, csv.Error) as error:
-        raise DataError(f"{path}, line {number + 1 + reader.line_num}: {error}.") from error
+        raise DataError(f"{table.path} has more than one column that could be the {twice[0]}.")
+    for line, cells in table.rows():
+        try:
+            yield _row(line, dict(zip(columns, cells, strict=True)), table.separator, recordings)
+        except DataError as error:
+            raise table.error(line, error) from error
 
 
 def _intervals(path: Path, rows: list[_Row], duration: float) -> list[tuple[Interval, _Row]]:
@@ -176,16 +150,18 @@ def _intervals(path: Path, rows: list[_Row], duration: float) -> list[tuple[Inte
     return sorted([*timed, *((gap, rest) for rest in rests for gap in gaps)], key=lambda pair: pair[0].start)
 
 
-def read(path: Path) -> dict[str, Part]:
-    recordings, by_file, spelling = _Recordings(path.parent), defaultdict(list), dict[str, str]()
-    for row in _rows(path, recordings):
+def read(table: Table, settings: DataSettings) -> tuple[dict[str, Part], list[Path]]:
+    """Also returns the recordings that it lists."""
+    path = table.path
+    recordings, by_file, spelling = _Recordings(path), defaultdict(list), dict[str, str]()
+    for row in _rows(table, recordings, settings):
         by_file[row.file].append(replace(row, label=spelling.setdefault(row.label.casefold(), row.label)))
     if not by_file:
         raise DataError(f"{path} lists no interval.")
     by_split: dict[str, list[tuple[Interval, _Row]]] = defaultdict(list)
     for file in sorted(by_file, key=lambda file: natural_key(str(file))):
         by_split[by_file[file][0].split] += _intervals(path, by_file[file], recordings.durations[file])
-    return {split: _part(path, members) for split, members in by_split.items()}
+    return {split: _part(path, members) for split, members in by_split.items()}, list(by_file)
 
 
 def _part(path: Path, members: list[tuple[Interval, _Row]]) -> Part:
@@ -193,4 +169,4 @@ def _part(path: Path, members: list[tuple[Interval, _Row]]) -> Part:
     ids = [as_text(row.file.as_posix().removeprefix(f"{path.parent.as_posix()}/")) for row in rows]
     columns = {"patient": np.array([row.patient for row in rows])} if any(row.patient for row in rows) else {}
     chunk = Chunk(ids, intervals, np.array([row.label for row in rows]), columns)
-    return Part(str(path), len(rows), lambda: iter([chunk]))
+    return Part(str(path), len(rows), lambda: iter([chunk]), labelled_by=path.name)

@@ -11,9 +11,10 @@ from typing import IO
 import numpy as np
 import torch
 
-from misgiving.data.chunks import SPLIT_NAMES, UNSPLIT, Chunk, Part, SignalArray, check_bytes, rows_at_once
-from misgiving.data.decoding.images import check_size
+from misgiving.data.chunks import UNSPLIT, Chunk, Part, SignalArray, check_bytes, rows_at_once
+from misgiving.data.decoding.limits import check_size
 from misgiving.data.decoding.recording import MAX_CHANNELS, check_rate, microvolts_in
+from misgiving.data.names import SPLIT_NAMES
 from misgiving.data.pixels import channels_first
 from misgiving.errors import DataError
 

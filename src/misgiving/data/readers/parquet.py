@@ -2,19 +2,22 @@
 
 import io
 import json
-import re
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from misgiving.data.chunks import SPLIT_NAMES, UNSPLIT, Chunk, File, Part
+from misgiving.data.chunks import Chunk, File, Part
+from misgiving.data.names import column_key
+from misgiving.data.readers.columns import LABELS
+from misgiving.data.readers.shards import by_split
+from misgiving.data.settings import DataSettings
 from misgiving.errors import DataError
 
-_LABEL_COLUMNS = ("label", "labels", "fine_label", "class", "target", "y")
+_PLAIN_ROWS = 4096
 _ROWS = 128  # an encoded photograph can be megabytes
 
 
@@ -40,26 +43,39 @@ def file_columns(path: Path) -> list[str]:
         return _file_columns(file.schema_arrow)
 
 
-def read(root: Path, files: list[Path]) -> dict[str, Part]:
-    by_split = defaultdict(list)
-    for file in files:
-        words = re.findall("[a-z]+", file.name.lower() if root.is_file() else str(file.relative_to(root)).lower())
-        splits = [SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES]
-        by_split[splits[0] if splits and root.is_dir() else UNSPLIT].append(file)
-    return {split: _part(shards) for split, shards in by_split.items()}
+def plain_columns(path: Path) -> tuple[list[str], dict[str, list[str]]]:
+    """The columns that hold no files, and the class names that Hugging Face has stored for any."""
+    with _opened(path) as file:
+        schema = file.schema_arrow
+    titles = [name for name in schema.names if name not in _file_columns(schema)]
+    return titles, {title: names for title in titles if (names := _class_names(schema, title))}
 
 
-def _label_column(schema: pa.Schema) -> str | None:
-    names = {name.lower(): name for name in schema.names}
-    return next((names[name] for name in _LABEL_COLUMNS if name in names), None)
+def rows(path: Path, titles: list[str]) -> Iterator[tuple[Any, ...]]:
+    with _opened(path) as file:
+        for batch in file.iter_batches(_PLAIN_ROWS, columns=titles):
+            yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
-def _class_names(schema: pa.Schema) -> list[str] | None:
+def read(root: Path, files: list[Path], settings: DataSettings, labelled: bool) -> dict[str, Part]:
+    """Shards are compared only if their labels matter."""
+    splits = by_split(root, files, refuse_several=labelled and settings.rules > 1)
+    return {split: _part(shards, settings.label_column, labelled) for split, shards in splits.items()}
+
+
+def _label_column(schema: pa.Schema, stated: str | None) -> str | None:
+    names = {column_key(name): name for name in schema.names}
+    usual = [column_key(stated or ""), *(name for line in LABELS for name in line)]
+    return next((names[name] for name in usual if name in names), None)
+
+
+def _class_names(schema: pa.Schema, column: str | None) -> list[str] | None:
     features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    return features.get(_label_column(schema), {}).get("names")
+    feature = features.get(column)
+    return feature.get("names") if isinstance(feature, dict) else None
 
 
-def _part(shards: list[Path]) -> Part:
+def _part(shards: list[Path], stated_label: str | None, labelled: bool) -> Part:
     size, names = 0, []
     for shard in shards:
         with _opened(shard) as file:
@@ -68,8 +84,8 @@ def _part(shards: list[Path]) -> Part:
                     f"{shard} needs one column of encoded images or sound; it has {file.schema_arrow.names}."
                 )
             size += file.metadata.num_rows
-            names.append(_class_names(file.schema_arrow))
-        if names[-1] != names[0]:
+            names.append(_class_names(file.schema_arrow, _label_column(file.schema_arrow, stated_label)))
+        if labelled and names[-1] != names[0]:
             raise DataError(f"{shard} and {shards[0]} name their classes differently.")
 
     def chunks() -> Iterator[Chunk]:
@@ -77,14 +93,14 @@ def _part(shards: list[Path]) -> Part:
         for shard in shards:
             with _opened(shard) as file:
                 for batch in file.iter_batches(_ROWS):
-                    yield _chunk(batch, start, shard.parent)
+                    yield _chunk(batch, start, shard.parent, stated_label)
                     start += len(batch)
 
     return Part(str(shards[0] if len(shards) == 1 else shards[0].parent), size, chunks, names[0])
 
 
-def _chunk(batch: pa.RecordBatch, start: int, folder: Path) -> Chunk:
-    (encoded,), label = _file_columns(batch.schema), _label_column(batch.schema)
+def _chunk(batch: pa.RecordBatch, start: int, folder: Path, stated_label: str | None) -> Chunk:
+    (encoded,), label = _file_columns(batch.schema), _label_column(batch.schema, stated_label)
     cells = [cell if isinstance(cell, dict) else {"bytes": cell} for cell in batch[encoded].to_pylist()]
     files: list[File] = [
         folder / cell["path"] if cell["bytes"] is None and cell.get("path") else io.BytesIO(cell["bytes"] or b"")

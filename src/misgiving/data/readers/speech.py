@@ -1,16 +1,12 @@
 """Speech Commands and the Free Spoken Digit Dataset, as their archives unpack."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from misgiving.data.chunks import UNSPLIT, Chunk, Part
+from misgiving.data.chunks import UNSPLIT, Part
 from misgiving.data.decoding import audio
 from misgiving.data.download import archive
 from misgiving.data.readers import folder
+from misgiving.data.readers.layout import Entries, places_of
 from misgiving.errors import DataError
 
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
@@ -49,12 +45,10 @@ def read_commands(root: Path) -> dict[str, Part]:
         if (root / name).exists()
         for line in (root / name).read_text("utf-8-sig").split()
     }
-    if not listed:
-        return folder.read(root, clips)
-    by_split = defaultdict(list)
-    for clip in clips:
-        by_split[listed.get(f"{clip.parent.name}/{clip.stem}", "train")].append(clip)
-    return {split: folder.part(root, members) for split, members in by_split.items()}
+    entries = Entries.at(root, clips, places_of(root, clips, None, training=False, may_doubt=False))
+    if listed:
+        entries.splits = [listed.get(f"{clip.parent.name}/{clip.stem}", "train") for clip in clips]
+    return entries.parts()
 
 
 def read_fsdd(root: Path, classes: list[str]) -> dict[str, Part]:
@@ -63,10 +57,4 @@ def read_fsdd(root: Path, classes: list[str]) -> dict[str, Part]:
     names = {f"{digit}_": spelling.get(word, spelling.get(str(digit))) for digit, word in enumerate(DIGITS)}
     if not (clips := [clip for clip in _clips(root) if names.get(clip.name[:2])]):
         raise DataError(f"{root} holds no clip named DIGIT_SPEAKER_NUMBER of a digit that the model knows.")
-    part = folder.part(root, clips)
-
-    def chunks() -> Iterator[Chunk]:
-        for chunk in part.chunks():
-            yield replace(chunk, labels=np.array([names[Path(name).name[:2]] for name in chunk.ids]))
-
-    return {UNSPLIT: replace(part, chunks=chunks)}
+    return Entries(root, clips, [UNSPLIT] * len(clips), [str(names[clip.name[:2]]) for clip in clips]).parts()

@@ -83,12 +83,12 @@ def cases() -> Iterator[tuple[str, str, int, Callable, Callable, InputKind]]:
     pillow_heif.register_heif_opener()
     for suffix, side, count in (
         ("png", 32, 500),
-        ("png", 512, 30),
+        ("png", 512, 100),
         ("jpg", 224, 200),
-        ("tif", 512, 60),
-        ("webp", 512, 30),
+        ("tif", 512, 100),
+        ("webp", 512, 60),
         ("jp2", 256, 20),
-        ("heic", 512, 16),
+        ("heic", 512, 40),
     ):
         yield (
             f"{suffix}, {side} pixels",
@@ -103,13 +103,13 @@ def cases() -> Iterator[tuple[str, str, int, Callable, Callable, InputKind]]:
         yield (
             f"{suffix}, {seconds} s",
             suffix,
-            300 // seconds,
+            max(100, 300 // seconds),
             partial(write_sound, seconds=seconds),
             plain_sound,
             Audio((1, 16_000 * seconds), 16_000),
         )
     for suffix in ("edf", "bdf"):
-        yield f"{suffix}, 16 channels, 10 minutes", suffix, 8, write_eeg, plain_eeg, EEG((16, 1280), 256)
+        yield f"{suffix}, 16 channels, 10 minutes", suffix, 20, write_eeg, plain_eeg, EEG((16, 1280), 256)
 
 
 def decoding_rows(folder: Path) -> Iterator[list[str]]:

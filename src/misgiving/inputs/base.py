@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -95,16 +96,18 @@ class InputKind:
         """One input from a path or an open file. Raises DataError with the reason if it cannot be read."""
         raise ConfigError(f"Inputs of the kind {self.name} cannot be read from files.")
 
-    def pieces(self, source: Any, in_time_order: bool) -> Iterable[tuple[float, Tensor]]:
+    def pieces(self, source: Any, in_time_order: bool) -> Iterable[tuple[float, Any]]:
         """All inputs in a file, with their start times if they are `timed`, and otherwise their page numbers."""
         return [(0, source if isinstance(source, Tensor) else self.read(source))]
 
     def decode(self, chunk: Chunk, in_time_order: bool = False) -> Iterator[Decoded]:
-        return decode_each(
-            chunk, rows_at_once(self.shape), lambda source: self.pieces(source, in_time_order), self.stack
+        read, are_long = (
+            partial(self.pieces, in_time_order=in_time_order),
+            self.windowed or (self.timed and in_time_order),
         )
+        return decode_each(chunk, rows_at_once(self.shape), read, self.stack, are_long)
 
-    def stack(self, inputs: list[Tensor]) -> Tensor:
+    def stack(self, inputs: list[Any]) -> Tensor:
         if len({x.shape for x in inputs}) > 1:
             raise DataError("The preprocessing must bring all inputs to one size: add a resize to it.")
         return torch.stack(inputs)

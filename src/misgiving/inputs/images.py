@@ -108,10 +108,18 @@ class Images(InputKind):
     def array_reader(cls, key: str, arrays: npz.Arrays) -> Callable[[np.ndarray], Any]:
         return npz.image_reader(key, arrays)
 
-    def pieces(self, source: Any, in_time_order: bool) -> Iterator[tuple[float, Tensor]]:
+    def pieces(self, source: Any, in_time_order: bool) -> Iterator[tuple[float, Any]]:
+        """Arrays with their channels last, as decoders give them and as the cache keeps them."""
         for number, page in images.pages_of(source):
-            image = images.as_bytes(page, self.tones)
-            yield number, image if image.shape == self.shape else pixels.conform(image.unsqueeze(0), self.shape)[0]
+            image = self.tones.to_bytes(page)
+            if image.shape != (*self.shape[1:], self.shape[0]):
+                image = (
+                    pixels.conform(torch.tensor(image).permute(2, 0, 1)[None], self.shape)[0].permute(1, 2, 0).numpy()
+                )
+            yield number, image
+
+    def stack(self, inputs: list[Any]) -> Tensor:
+        return torch.from_numpy(np.stack(inputs)).movedim(-1, 1)
 
     def input_id(self, source_id: str, start: float) -> str:
         return f"{source_id}#{start:.0f}" if start > 0 else source_id
@@ -183,6 +191,9 @@ class TransformedImages(Images):
             yield from (
                 (n, self._transformed(images.as_bytes(page, self.tones))) for n, page in images.pages_of(source)
             )
+
+    def stack(self, inputs: list[Any]) -> Tensor:
+        return InputKind.stack(self, inputs)
 
     def _transformed(self, image: Tensor) -> Tensor:
         for problem in pixels.find_unusable(image[None]).values():

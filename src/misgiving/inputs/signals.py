@@ -102,7 +102,7 @@ class Signals(InputKind):
         if not self.is_long_enough(seconds):
             raise DataError(f"too short: it lasts {seconds:.3g} s, and the model needs {self.least_seconds:.3g} s")
 
-    def pieces(self, source: Any, in_time_order: bool) -> Iterator[tuple[float, Tensor]]:
+    def pieces(self, source: Any, in_time_order: bool) -> Iterator[tuple[float, np.ndarray]]:
         channels, length = self.shape
         with self.open(source, self.channels) as recording:
             if len(recording.rates) != channels:
@@ -112,10 +112,13 @@ class Signals(InputKind):
             blocks = resampled(recording.blocks(), recording.rates, self.sample_rate)
             if self.is_one_piece(recording.seconds, in_time_order):
                 start, clip = loudest(blocks, length)
-                yield recording.start + start / self.sample_rate, torch.from_numpy(clip)
+                yield recording.start + start / self.sample_rate, clip
             else:
                 for index, window in enumerate(windows(blocks, length)):
-                    yield recording.start + index * self.seconds, torch.from_numpy(window)
+                    yield recording.start + index * self.seconds, window
+
+    def stack(self, inputs: list[Any]) -> Tensor:
+        return torch.from_numpy(np.stack(inputs))
 
     def is_one(self, shape: tuple[int, ...]) -> bool:
         return len(shape) == 1 or (len(shape) == 2 and shape[0] <= max(2, self.shape[0]))

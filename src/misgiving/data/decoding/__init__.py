@@ -1,6 +1,5 @@
 """From files to tensors, one format a file."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from torch import Tensor
 from misgiving.data.chunks import Chunk
 from misgiving.errors import DataError
 
-_FILES_TIMED, _SECONDS_WORTH_A_THREAD, _MOST_THREADS = 3, 4e-4, 8
+_FILES_TIMED_A_THREAD, _FILES_A_THREAD, _MOST_THREADS = 2, 8, 8
 
 
 @dataclass
@@ -34,10 +33,10 @@ class Decoded:
 class _Piece(NamedTuple):
     row: int
     start: float
-    content: Tensor | str
+    content: Any  # an input, or the reason why there is none
 
 
-Read = Callable[[Any], Iterable[tuple[float, Tensor]]]
+Read = Callable[[Any], Iterable[tuple[float, Any]]]
 
 
 def _pieces(row: int, source: Any, read: Read) -> Iterator[_Piece]:
@@ -52,30 +51,39 @@ def _begun(pieces: Iterator[_Piece]) -> Iterator[_Piece]:
     return chain(list(islice(pieces, 2)), pieces)
 
 
-def _all_pieces(chunk: Chunk, read: Read) -> Iterator[_Piece]:
-    """Decoders let go of Python's lock, so threads pay for files that take long enough."""
+def _all_pieces(chunk: Chunk, read: Read, are_long: bool) -> Iterator[_Piece]:
+    """Threads help only where a decoder spends long outside Python's lock, so the way that was faster goes on."""
     sources = (_pieces(row, source, read) for row, source in enumerate(chunk.inputs))
-    seconds = []
-    for pieces in islice(sources, _FILES_TIMED):
-        start, begun = perf_counter(), _begun(pieces)
-        seconds.append(perf_counter() - start)
-        yield from begun
-    threads = min(_MOST_THREADS, torch.get_num_threads())
-    if threads == 1 or len(chunk.inputs) <= _FILES_TIMED or min(seconds) < _SECONDS_WORTH_A_THREAD:
+    if are_long:
         yield from chain.from_iterable(sources)
         return
+    threads = min(_MOST_THREADS, torch.get_num_threads())
     with ThreadPoolExecutor(threads) as pool:
-        waiting = deque(pool.submit(_begun, pieces) for pieces in islice(sources, 2 * threads))
-        while waiting:
-            waiting.extend(pool.submit(_begun, pieces) for pieces in islice(sources, 1))
-            yield from waiting.popleft().result()
+        ways: list[Any] = [map, pool.map] if threads > 1 else [map]
+        seconds = [0.0] * len(ways)
+        while True:
+            way = seconds.index(min(seconds))
+            some = list(
+                islice(sources, (_FILES_A_THREAD if seconds[way] else _FILES_TIMED_A_THREAD) * (threads if way else 1))
+            )
+            if not some:
+                return
+            start = perf_counter()
+            begun = list(ways[way](_begun, some))
+            seconds[way] = (perf_counter() - start) / len(some)
+            yield from chain.from_iterable(begun)
 
 
-def decode_each(chunk: Chunk, size: int, read: Read, stack: Callable[[list[Tensor]], Tensor]) -> Iterator[Decoded]:
-    """Batches of up to `size` results. `read` gives a source's inputs, with their start times or page numbers."""
-    pieces = _all_pieces(chunk, read)
+def decode_each(
+    chunk: Chunk, size: int, read: Read, stack: Callable[[list[Any]], Tensor], are_long: bool = False
+) -> Iterator[Decoded]:
+    """Batches of up to `size` results. `read` gives a source's inputs, with their start times or page numbers.
+
+    Sources that `are_long` recordings are opened one after the other, since each holds a large block.
+    """
+    pieces = _all_pieces(chunk, read, are_long)
     while batch := list(islice(pieces, size)):
         rows, starts, contents = zip(*batch, strict=True)
-        inputs = [x for x in contents if isinstance(x, Tensor)]
+        inputs = [x for x in contents if not isinstance(x, str)]
         problems = {place: text for place, text in enumerate(contents) if isinstance(text, str)}
         yield Decoded(list(rows), np.array(starts, float), stack(inputs) if inputs else torch.empty(0), problems)

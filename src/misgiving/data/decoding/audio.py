@@ -20,13 +20,14 @@ _OPTIONS = {
     "format_whitelist": "wav,w64,flac,ogg,mp3,aiff,mov,aac,asf,caf,au,amr,matroska,nistsphere",
     "probesize": "32",
 }
+_FORMATS = {b"fLaC": "flac", b"OggS": "ogg", b"RIFF": "wav"}  # which saves asking every other one
 _SIZE_OF_A_PIPE = 0x7FFF_0000  # a recorder that cannot seek back declares this much, or more
 _LONGEST_OGG_PAGE = 65_307
 _ENCODER_PADDING_SECONDS = 0.15
 
 
-def _refuse_cut_off(stream: BinaryIO) -> None:
-    """FFmpeg reads what is left of these containers without a word."""
+def _checked_start(stream: BinaryIO) -> bytes:
+    """Its first four bytes. FFmpeg would read what is left of some cut-off containers without a word."""
     if not (size := stream.seek(0, os.SEEK_END)):
         raise DataError("the file is empty")
     stream.seek(0)
@@ -41,6 +42,7 @@ def _refuse_cut_off(stream: BinaryIO) -> None:
         if len(page) < 22 or len(page) < 22 + page[21] + sum(page[22 : 22 + page[21]]):
             raise DataError("the file is cut off in the middle of its last page")
     stream.seek(0)
+    return start[:4]
 
 
 @contextmanager
@@ -50,11 +52,13 @@ def open_audio(file: File) -> Iterator[Recording]:
     try:
         with ExitStack() as stack:
             stream = stack.enter_context(file.open("rb", buffering=0)) if isinstance(file, Path) else file
-            _refuse_cut_off(stream)
-            container = stack.enter_context(av.open(stream, "r", options=_OPTIONS))
+            start = _checked_start(stream)
+            # By its name FFmpeg reads a file without Python's lock, but it takes only UTF-8.
+            source = f"file:{file}" if isinstance(file, Path) and str(file).isascii() else stream
+            container = stack.enter_context(av.open(source, "r", _FORMATS.get(start), options=_OPTIONS))
             if not container.streams.audio:
                 raise DataError("the file holds no sound")
-            blocks = _blocks(container)
+            blocks = _blocks(av, container)
             # Headers state no length or a wrong one, so the first block shows it. Past that, a file is simply long.
             rate, first = next(blocks)
             seconds = len(first) / rate
@@ -79,36 +83,41 @@ def _stated_seconds(container: Any) -> float:
     return 0 if is_guess or not sound.duration else float(sound.duration * sound.time_base)
 
 
-def _blocks(container: Any) -> Iterator[tuple[int, np.ndarray]]:
+def _blocks(av: Any, container: Any) -> Iterator[tuple[int, np.ndarray]]:
     """With their sample rate."""
-    parts, waiting, total = list[np.ndarray](), 0, 0
-    first: Any = None
-    for frame in container.decode(audio=0):
-        first = first or frame
-        if (frame.sample_rate, frame.layout.nb_channels) != (first.sample_rate, first.layout.nb_channels):
-            raise DataError("its sample rate or its channels change midway; save it again at one rate")
-        parts.append(frame.to_ndarray())
-        waiting, total = waiting + frame.samples, total + frame.samples
-        if waiting >= BLOCK_VALUES:
-            yield first.sample_rate, _mixed_down(parts, first)
-            parts, waiting = [], 0
-    if first is None:
+    waiting, sound = av.AudioFifo(), container.streams.audio[0]
+    if sound.codec_context is None:
+        raise DataError("FFmpeg has no decoder for its sound")
+    sound.codec_context.thread_count = 1  # starting threads takes longer than a clip does
+    for frame in container.decode(sound):
+        frame.pts = None
+        try:
+            waiting.write(frame)
+        except ValueError as error:
+            raise DataError("its sample rate or its channels change midway; save it again at one rate") from error
+        if waiting.samples >= BLOCK_VALUES:
+            yield waiting.sample_rate, _mixed_down(waiting.read())
+    if not waiting.samples_written:
         raise DataError("the file is cut off, or holds no samples")
-    seconds, stated = total / first.sample_rate, _stated_seconds(container)
-    has_size = container.format.name in ("wav", "aiff")
-    if not has_size and seconds < stated - (0.01 if container.format.name == "flac" else _ENCODER_PADDING_SECONDS):
+    seconds, stated, name = (
+        waiting.samples_written / waiting.sample_rate,
+        _stated_seconds(container),
+        container.format.name,
+    )
+    if name not in ("wav", "aiff") and seconds < stated - (0.01 if name == "flac" else _ENCODER_PADDING_SECONDS):
         raise DataError(f"the file is cut off: it holds {seconds:.3g} of {stated:.3g} seconds")
-    if parts:
-        yield first.sample_rate, _mixed_down(parts, first)
+    if waiting.samples:
+        yield waiting.sample_rate, _mixed_down(waiting.read())
 
 
-def _mixed_down(parts: list[np.ndarray], frame: Any) -> np.ndarray:
+def _mixed_down(frame: Any) -> np.ndarray:
     """Floats from −1 to 1."""
-    stored, channels = np.concatenate(parts, 1), frame.layout.nb_channels
+    stored, channels = frame.to_ndarray(), frame.layout.nb_channels
     samples = stored.astype(np.float32, copy=False)
     if stored.dtype.kind != "f":
         full_scale = np.float32(2 ** (8 * stored.itemsize - 1))
-        samples = (samples - full_scale if stored.dtype.kind == "u" else samples) / full_scale
+        samples = samples - full_scale if stored.dtype.kind == "u" else samples
+        samples *= 1 / full_scale
     if channels == 1:
         return samples[0]
     weights = np.full(channels, 1 / channels, np.float32)

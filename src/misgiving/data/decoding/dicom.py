@@ -48,12 +48,14 @@ def _page(pixels: Any, file: Any, frame: int, stored: np.ndarray) -> Page:
     bits, signed = file.get("BitsStored") or 1, bool(file.get("PixelRepresentation"))
     levels = np.array([0, 2 ** (bits - signed) - 1])
     rescale = _settings_of(file, frame, "PixelValueTransformationSequence")
-    if "ModalityLUTSequence" in rescale or (rescale.get("RescaleSlope") or 1, rescale.get("RescaleIntercept") or 0) != (
-        1,
-        0,
-    ):
+    slope, intercept = float(rescale.get("RescaleSlope") or 1), float(rescale.get("RescaleIntercept") or 0)
+    if "ModalityLUTSequence" in rescale:
         stored, levels = (pixels.apply_modality_lut(values, rescale) for values in (stored, levels))
-        stored = stored.astype(np.float32)
+    elif (slope, intercept) != (1, 0):  # pydicom would do this in float64, at twice the time
+        stored, levels = (
+            np.multiply(stored, slope, dtype=np.float32) + np.float32(intercept),
+            levels * slope + intercept,
+        )
     window = _settings_of(file, frame, "FrameVOILUTSequence")
     if window.get("WindowWidth") and window.get("WindowCenter") is not None:
         centre, width = (float(np.ravel(window.get(name))[0]) for name in ("WindowCenter", "WindowWidth"))

@@ -103,6 +103,13 @@ def _eeg_channels(signals: Sequence[Any]) -> list[str]:
     return names
 
 
+def _samples(signal: Any, factor: float, first_record: int, start: float, end: float) -> np.ndarray:
+    """Those of a few records that lie from `start` to `end` seconds into the file."""
+    passed, rate = first_record * signal.samples_per_data_record, signal.sampling_frequency
+    values = signal.data[max(0, round(start * rate) - passed) : max(0, round(end * rate) - passed)]
+    return values if factor == 1 else values * factor
+
+
 def open_edf(source: Path | Interval, channels: Sequence[str] | None) -> Recording:
     """By default, all channels that hold EEG. Raises DataError with the reason if it cannot be read."""
     span = source if isinstance(source, Interval) else Interval(source, 0, math.inf)
@@ -121,11 +128,11 @@ def open_edf(source: Path | Interval, channels: Sequence[str] | None) -> Recordi
         last = min(file.count, math.ceil(end / seconds))
         for first in range(int(span.start / seconds), last, step):
             with _parsing():
-                signals, block = file.records(first, min(step, last - first)).signals, []
-                for place, factor, rate in zip(places, factors, rates, strict=True):
-                    passed = first * signals[place].samples_per_data_record
-                    wanted = slice(max(0, round(span.start * rate) - passed), max(0, round(end * rate) - passed))
-                    block.append(signals[place].data[wanted] * factor)
+                signals = file.records(first, min(step, last - first)).signals
+                block = [
+                    _samples(signals[place], factor, first, span.start, end)
+                    for place, factor in zip(places, factors, strict=True)
+                ]
             yield block
 
     return Recording(rates, end - span.start, list(channels), blocks, span.start)

@@ -1,13 +1,16 @@
 """From image files to tensors, through Pillow."""
 
+import io
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
 from torch import Tensor
 
 from misgiving.data.chunks import File
@@ -24,7 +27,12 @@ _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVI
 _WITH_PAGES = ("TIFF", "GIF", "PNG", "WEBP")  # in the others, further frames are previews and depth maps
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"GIF8", b"\0\0\0\x0cjP")
-_HEADER_BYTES = 132
+_HEADER_BYTES, _SMALL_FILE_BYTES = 132, 1 << 16
+_COMMONEST = {
+    b"\x89PN": PngImageFile,
+    b"\xff\xd8\xff": JpegImageFile,
+}  # asking each format takes as long as a small image does
+_TAGS = {"exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp"}
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -57,17 +65,14 @@ def open_image(file: File, tones: Tones | None = None) -> Tensor:
 
 
 def as_bytes(page: Page, tones: Tones) -> Tensor:
-    return torch.from_numpy(tones.to_bytes(page)).permute(2, 0, 1)
+    return torch.tensor(tones.to_bytes(page)).permute(2, 0, 1)
 
 
 def pages_of(file: File) -> Iterator[tuple[int, Page]]:
     """Numbered from 1, or 0 for the only one."""
     try:
-        with ExitStack() as stack:
-            stream = stack.enter_context(file.open("rb")) if isinstance(file, Path) else file
-            stream.seek(0)
-            header = stream.read(_HEADER_BYTES)
-            stream.seek(0)
+        with io.FileIO(file) if isinstance(file, Path) else nullcontext(file) as source:
+            stream, header = _buffered(source)
             if dicom.is_dicom(header) or (isinstance(file, Path) and header[:2] in dicom.WITHOUT_PREAMBLE):
                 yield from dicom.pages_of(stream)
             else:
@@ -81,7 +86,20 @@ def pages_of(file: File) -> Iterator[tuple[int, Page]]:
         raise DataError(f"unreadable file: {cause}") from error
 
 
+def _buffered(source: Any) -> tuple[BinaryIO, bytes]:
+    """With its header. A small file is read in one call."""
+    if not (is_file := isinstance(source, io.FileIO)):
+        source.seek(0)
+    start = source.read(_SMALL_FILE_BYTES)
+    if len(start) < _SMALL_FILE_BYTES:
+        return io.BytesIO(start), start[:_HEADER_BYTES]
+    source.seek(0)
+    return io.BufferedReader(source) if is_file else source, start[:_HEADER_BYTES]
+
+
 def _opened(stream: BinaryIO, header: bytes) -> Image.Image:
+    if header[:3] in _COMMONEST:
+        return _COMMONEST[header[:3]](stream)
     if header[4:8] == b"ftyp" and header[8:12] in _HEIF_BRANDS and b"avif" not in header[:32]:
         return require("pillow_heif", "images").HeifImageFile(stream)
     return Image.open(stream, formats=_FORMATS)
@@ -109,7 +127,7 @@ def _is_preview(image: Image.Image, frame: int) -> bool:
 def _upright(image: Image.Image) -> Image.Image:
     """Pillow's own function also writes the tags back, which fails if one of them is mistyped."""
     image.load()  # this turns a TIFF
-    if image.format in ("BMP", "GIF", "PPM") or (image.format == "PNG" and not image.info):
+    if _TAGS.isdisjoint(image.info):  # reading no tags takes long too
         return image
     turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     return image if turn is None else image.transpose(turn)
@@ -125,7 +143,8 @@ def _page(image: Image.Image, stream: BinaryIO) -> Page:
         return Page(np.asarray(_upright(image)).astype(np.uint16) << 8 | low_bytes, (0, 65_535))
     image = _upright(image)
     mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
-    return Page(np.atleast_3d(np.array(image if image.mode == mode else image.convert(mode))))
+    content = (image if image.mode == mode else image.convert(mode)).tobytes()
+    return Page(np.frombuffer(content, np.uint8).reshape(image.height, image.width, len(mode)))
 
 
 def _layout(image: Image.Image) -> str:

@@ -50,10 +50,15 @@ def windows(blocks: Iterable[np.ndarray], length: int) -> Iterator[np.ndarray]:
     """One after the other. A shorter rest is left out."""
     rest = None
     for block in blocks:
-        rest = block if rest is None else np.concatenate([rest, block], 1)
-        whole = rest.shape[1] - rest.shape[1] % length
-        yield from (rest[:, start : start + length] for start in range(0, whole, length))
-        rest = rest[:, whole:]
+        if rest is not None and rest.shape[1]:  # only the window across the seam is copied
+            missing = length - rest.shape[1]
+            rest, block = np.concatenate([rest, block[:, :missing]], 1), block[:, missing:]
+            if rest.shape[1] < length:
+                continue
+            yield rest
+        whole = block.shape[1] - block.shape[1] % length
+        yield from (block[:, start : start + length] for start in range(0, whole, length))
+        rest = block[:, whole:]
 
 
 def loudest(blocks: Iterable[np.ndarray], length: int) -> tuple[int, np.ndarray]:
@@ -61,7 +66,7 @@ def loudest(blocks: Iterable[np.ndarray], length: int) -> tuple[int, np.ndarray]
     best, most, passed, rest = None, -np.inf, 0, None
     for block in blocks:
         rest = block if rest is None else np.concatenate([rest, block], 1)
-        if rest.shape[1] >= length:
+        if rest.shape[1] > length or (rest.shape[1] == length and passed):
             sums = np.append(0, np.square(rest, dtype=np.float64).sum(0).cumsum())
             energies = np.nan_to_num(sums[length:] - sums[:-length], nan=np.inf)  # a NaN must stay in sight
             # The middle of a plateau, so that a word between stretches of silence is centred.
@@ -74,5 +79,7 @@ def loudest(blocks: Iterable[np.ndarray], length: int) -> tuple[int, np.ndarray]
         return best
     assert rest is not None
     missing = length - rest.shape[1]
+    if not missing:
+        return 0, rest
     # Padded with its own mean: zeros beside an offset would sound like two clicks.
     return 0, np.pad(rest, [(0, 0), (missing // 2, missing - missing // 2)], "mean")

@@ -13,7 +13,7 @@ _USUAL_WHITES = (255, 1023, 4095, 16_383, 65_535)
 _TWELVE_BITS = 4096
 _FAR_BRIGHTER = 3  # times the range from black to white
 _LIGHT, _WHITE = 160, 230
-_PIXELS_LOOKED_AT = 1 << 18
+_PIXELS_LOOKED_AT = 1 << 16
 
 
 class Page(NamedTuple):
@@ -90,23 +90,24 @@ class Tones:
     def _scaled(self, page: Page) -> np.ndarray:
         if page.values.dtype.kind == "f" and not np.isfinite(page.values).all():
             raise DataError("the input holds NaN or infinity")
-        (black, white), (low, high) = self.levels or page.levels, page.extremes()
-        if (
-            self.levels is None
-            and white - black >= 32_767
-            and not page.is_window
-            and 0 < high - max(0, black) < _TWELVE_BITS
-        ):
+        black, white = self.levels or page.levels
+        is_window = self.window if self.levels else page.is_window
+        if not is_window and (self.levels is None or page.values.max() > white):
+            self._check_scale(page, black, white)
+        scaled = np.subtract(page.values, black, dtype=np.float32)
+        scaled *= np.float32(255 / (white - black))
+        if page.values.shape[2] in (2, 4):
+            scaled[..., -1] = page.values[..., -1] / 257
+        return scaled.clip(0, 255, out=scaled).round(out=scaled).astype(np.uint8)
+
+    def _check_scale(self, page: Page, black: float, white: float) -> None:
+        low, high = page.extremes()
+        if self.levels is None and white - black >= 32_767 and 0 < high - max(0, black) < _TWELVE_BITS:
             raise DataError(
                 f"wrong scale: a 16-bit image that peaks at {high:g} would be black, and the model was not trained on "
                 "such images; rescale it to 65,535"
             )
-        is_window = self.window if self.levels else page.is_window
-        if not is_window and high - black > _FAR_BRIGHTER * (white - black):
+        if high - black > _FAR_BRIGHTER * (white - black):
             raise DataError(
                 f"wrong scale: it runs from {low:g} to {high:g}, but white is {white:g}; training takes data.levels"
             )
-        scaled = (page.values.astype(np.float32) - np.float32(black)) * np.float32(255 / (white - black))
-        if page.values.shape[2] in (2, 4):
-            scaled[..., -1] = page.values[..., -1] / 257
-        return scaled.clip(0, 255, out=scaled).round(out=scaled).astype(np.uint8)

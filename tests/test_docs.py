@@ -54,6 +54,10 @@ def files(tmp_path_factory, digits):
     (home / "my/eeg/intervals.csv").write_text("\n".join(["file,start,end,label", *rows]))
     for name in ("bonn.npz", "delhi.npz"):
         np.savez(home / name, x=random.normal(size=(120, 1, 200)) * 30, y=y % 2, sample_rate=100)
+    topics = {"billing": "refund my order", "account": "reset my password"}
+    tickets = [f"Please {request} number {index},{topic}" for index in range(100) for topic, request in topics.items()]
+    for name in ("tickets.csv", "new_tickets.csv"):
+        (home / name).write_text("\n".join(["text,label", *tickets]))
     (home / "arrivals.txt").write_text("photos/0/0.png\nphotos/1/1.png\n")
     return home
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pydicom
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -375,3 +376,124 @@ def test_a_run_of_the_first_release_keeps_its_split(digits):
     old, again = (pd.read_parquet(f"{name}/scores.parquet") for name in ("old", "again"))
     assert again["id"].tolist() == old["id"].tolist() and len(again) == 60 and "subfolder" not in again
     assert "0/no_extension" in pd.read_csv("again/left_out.csv")["name"].tolist()
+
+
+ONE_HOT = "".join(f"{n},{1 - n % 2}.0,{n % 2}.0\n" for n in range(40))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text"),
+    [
+        ("images_{long}/{0}.png", "Image Index,Finding Labels\n" + rows("{0}.png,{label}")),
+        ("images/{0}.png", "image,cat,dog\n" + ONE_HOT),
+        ("part_{0}/{0}.png", "image,cat,dog\n" + ONE_HOT),
+        ("{label}/{0}.png", "file,x,y,w,h\n" + rows("{0}.png,1,{0},4,4")),
+        ("part{0}/{0}.png", "file,label\n" + "".join(f"a{n}.png,fox\n" for n in range(300)) + rows("{0}.png,{label}")),
+    ],
+)
+def test_tables_of_well_known_sets(pattern, text):
+    folders(pattern)
+    table("labels.csv", text)
+    assert labels_of(splits_of()) == dict(enumerate(ANIMALS))
+
+
+def test_a_table_of_some_files_decides_where_the_folders_only_store_them():
+    folders("images/{0}.png")
+    folders("masks/{0}_mask.png")
+    table("labels.csv", "file,label\n" + rows("{0}.png,{label}", range(30)))
+    assert labels_of(splits_of()) == labels_of(splits_of("set/labels.csv")) == dict(enumerate(ANIMALS[:30]))
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "cause"),
+    [
+        (rows("{0}.png,{label}"), {}, "needs a header.*first row: 0.png, cat.*data.class_level=1"),
+        ("file,finding\n" + rows("{0}.png,{label}"), {}, "data.label_column. The columns: file, finding"),
+        ("file,label\n" + rows("{0}.png,{label}"), {"label_column": "grade"}, "is 'grade', but the columns are"),
+        ("id,photo,label\n" + rows("{0},1{0}.png,{label}", range(4)), {}, "id and photo name different files"),
+    ],
+)
+def test_numbered_folders_never_become_the_classes_in_place_of_a_table(text, settings, cause):
+    write([f"batch{n % 2}/{n}.png" for n in range(40)])
+    table("labels.csv", text)
+    with pytest.raises(DataError, match=cause):
+        splits_of(**settings)
+
+
+def test_tables_must_agree_on_the_column_of_labels():
+    folders("images/{0}.png")
+    table("train.csv", "file,label,category\n" + rows("{0},{label},pet", range(30)))
+    table("test.csv", "file,category\n" + rows("{0},pet", range(30, 40)))
+    with pytest.raises(DataError, match="has the column label, but another table has only category"):
+        splits_of()
+    assert set(labels_of(splits_of(label_column="label"))) == set(range(30))
+
+
+@pytest.mark.parametrize("folder", ["test", "test/unknown"])
+def test_test_files_get_no_labels_from_the_training_table(folder):
+    write([f"train/{n}.png" for n in range(30)])
+    write([f"{folder}/{n}.png" for n in range(40)], first=100)
+    table("train.csv", "id,label\n" + rows("{0},{label}"))
+    assert all(name.startswith("train/") for name in splits_of().test.ids)
+
+
+def patient_column_of_one_row():
+    write([f"{ANIMALS[n]}/patient{n // 4}/{n}.png" for n in range(40)])
+    table("notes.csv", "file,patient\n0.png,p0\n")
+
+
+def dicom_files():
+    for n in range(40):
+        data = pydicom.Dataset()
+        data.SOPClassUID, data.PatientID = pydicom.uid.SecondaryCaptureImageStorage, f"SECRET{n // 4}"
+        data.set_pixel_data(image(n), "MONOCHROME2", 8)
+        Path("set", ANIMALS[n]).mkdir(parents=True, exist_ok=True)
+        data.save_as(f"set/{ANIMALS[n]}/{n}.dcm", enforce_file_format=True)
+
+
+@pytest.mark.parametrize(
+    ("make", "settings"),
+    [
+        (lambda: write([f"{8860 + n // 4}/{ANIMALS[n]}/{n}.png" for n in range(40)]), {"class_level": 2}),
+        (patient_column_of_one_row, {}),
+        (dicom_files, {}),
+    ],
+)
+def test_patients_are_found_above_the_classes_and_in_the_files(make, settings):
+    make()
+    splits = splits_of(**settings)
+    assert sum(len({n // 4 for n in numbers_in(part)}) for part in (splits.train, splits.val, splits.test)) == 10
+    assert "secret" not in str(splits.train.columns).lower()
+
+
+def test_unknown_patients_are_not_one_patient():
+    folders("{0}.png")
+    table(
+        "labels.csv",
+        "file,label,patient\n" + rows("{0},{label},NA", range(30)) + rows("{0},{label},{0}", range(30, 40)),
+    )
+    assert len(splits_of().test) == 8
+
+
+def test_a_class_can_be_called_train():
+    write([f"{('bus', 'train')[n % 2]}/trip {n}/{n}.png" for n in range(40)])
+    with pytest.raises(DataError, match=r"data\.class_level=1"):
+        splits_of()
+    assert splits_of(class_level=1).classes == ["bus", "train"]
+
+
+def test_another_site_is_scored_without_copies_of_the_training_data():
+    folders("{label}/{0}.png")
+    shutil.copytree("set", "site")
+    write([f"{ANIMALS[n]}/{100 + n}.png" for n in range(6)], first=100, root="site")
+    shift = "shift=labelled", "shift.labelled.path=site"
+    run_cli("train", *BARE, "model=plain", "data=custom", "data.path=set", *shift, "hydra.run.dir=run")
+    ids = pd.read_parquet("run/scores.parquet").groupby("set", observed=True)["id"].agg(set)
+    assert ids["labelled"] == ids["test"] | {f"{ANIMALS[n]}/{100 + n}.png" for n in range(6)}
+    assert "Left out, 32 (a copy of an input in training" in Path("run/report.html").read_text("utf-8")
+
+
+def test_a_table_to_score_needs_neither_clear_labels_nor_clear_names(trained_run):
+    write(["a/0.png", "b/0.png", "a/1.png"])
+    table("list.csv", "file,label,labels\n1.png,x,y\n0.png,x,z\n")
+    assert scored(trained_run, "set/list.csv")["id"].tolist() == ["a/1.png", "a/0.png", "b/0.png"]

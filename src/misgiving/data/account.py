@@ -35,7 +35,7 @@ def left_out_lines(left_out: Sequence[LeftOut]) -> Iterator[str]:
         yield f"Left out, {len(others):,} (for other reasons): {listing(others, _NAMED)}."
 
 
-def copies_in(sets: Sequence[Examples]) -> tuple[list[str], list[str]]:
+def copies_in(sets: Sequence[Examples], kept_together: bool) -> tuple[list[str], list[str]]:
     """A line that counts the copies, and a note that names those with different labels."""
     digests, ids, labels = (
         np.concatenate([getattr(part, name) for part in sets]) for name in ("digests", "ids", "labels")
@@ -45,7 +45,8 @@ def copies_in(sets: Sequence[Examples]) -> tuple[list[str], list[str]]:
     if not len(copies := np.flatnonzero(originals != np.arange(len(digests)))):
         return ["Copies: none."], []
     pairs = listing([f"{ids[row]} = {ids[originals[row]]}" for row in copies], 3)
-    lines = [f"Copies: {len(copies):,} inputs repeat another one, and are never in another split than it: {pairs}."]
+    place = "are never" if kept_together else "under data.rules=1 can be"
+    lines = [f"Copies: {len(copies):,} inputs repeat another one, and {place} in another split than it: {pairs}."]
     clashes = [
         f"{ids[row]} ({labels[row]}) = {ids[originals[row]]} ({labels[originals[row]]})"
         for row in copies

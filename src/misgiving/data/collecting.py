@@ -11,7 +11,7 @@ from misgiving.data.cache import InputCache
 from misgiving.data.chunks import SUBFOLDER, Chunk, Part
 from misgiving.data.decoding import Decoded
 from misgiving.data.examples import Examples, LeftOut
-from misgiving.data.groups import group_column
+from misgiving.data.groups import group_column, is_filled
 from misgiving.data.labels import label_names
 from misgiving.data.settings import DataSettings
 from misgiving.errors import DataError, NoLabelsError
@@ -82,7 +82,8 @@ class _Collection:
         shared = [name for name in self.columns[0] if all(name in piece for piece in self.columns)]
         columns = {name: np.concatenate([piece[name] for piece in self.columns]) for name in shared}
         labels, subfolders = np.concatenate(self.labels), columns.pop(SUBFOLDER, None)
-        if group_column(columns) is None:
+        named = group_column(columns, self.settings.rules)
+        if named is None or (self.settings.rules > 1 and not is_filled(columns[named])):
             columns |= self._groups(subfolders, labels)
         return Examples(
             self.part.origin,

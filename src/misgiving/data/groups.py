@@ -1,7 +1,7 @@
 """Dividing examples so that a speaker, a patient or a recording lies on one side only."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,9 @@ from misgiving.data.names import column_key
 from misgiving.data.settings import DataSettings
 from misgiving.errors import ConfigError, DataError
 
-_GROUP_COLUMNS = [name + end for name in ("patient", "subject", "speaker") for end in ("", "_id", "id")]
-_GROUP_COLUMNS += ["recording", SUBFOLDER]
+_PEOPLE = [name + end for name in ("patient", "subject", "speaker") for end in ("", "_id", "id")]
+_GROUP_COLUMNS = [*_PEOPLE, "recording", "lesion_id", SUBFOLDER]
+_UNKNOWN = ["", "na", "n/a", "nan", "none", "null"]
 
 
 class Groups(NamedTuple):
@@ -36,27 +37,40 @@ def _matched(ids: np.ndarray, pattern: str) -> np.ndarray:
     return np.array(names)
 
 
-def group_column(columns: Iterable[str]) -> str | None:
-    """The first that has a usual name for groups."""
+def names_people(keys: Iterable[str]) -> bool:
+    return not set(_PEOPLE).isdisjoint(keys)
+
+
+def _names_in(column: np.ndarray) -> np.ndarray:
+    names = np.array(["" if value is None or value != value else str(value) for value in column.tolist()], str)
+    return np.char.lower(np.char.strip(names))
+
+
+def is_filled(column: np.ndarray) -> bool:
+    return 2 * np.isin(_names_in(column), _UNKNOWN).sum() < len(column)
+
+
+def group_column(columns: Mapping[str, np.ndarray], rules: int = 2) -> str | None:
+    """The first that has a usual name for groups. One that is mostly empty comes last."""
     by_key = {column_key(name): name for name in columns}
-    return next((by_key[key] for key in _GROUP_COLUMNS if key in by_key), None)
+    usual = [by_key[key] for key in _GROUP_COLUMNS if key in by_key and (rules > 1 or key != "lesion_id")]
+    return min(usual, key=lambda name: rules > 1 and len(usual) > 1 and not is_filled(columns[name]), default=None)
 
 
 def named_groups(examples: Examples, settings: DataSettings, required: bool = True) -> Groups:
     """Unless it is `required`, a set may lack the column that the settings name."""
     columns = {column_key(name): column for name, column in examples.columns.items()}
-    key = column_key(settings.group or group_column(columns) or "")
+    key = column_key(settings.group or group_column(columns, settings.rules) or "")
     if settings.group_pattern:
-        key, names = "group", _matched(examples.ids, settings.group_pattern)
+        key, names = "group", _names_in(_matched(examples.ids, settings.group_pattern))
     elif key in columns:
-        names = np.array(
-            ["" if value is None or value != value else str(value) for value in columns[key].tolist()], str
-        )
+        names = _names_in(columns[key])
+        names[np.isin(names, _UNKNOWN) & (settings.rules > 1)] = ""
     elif key in ("", "id") or not required:
         names = np.full(len(examples), "")
     else:
         raise ConfigError(f"data.group is '{key}', but the columns are: {', '.join(['id', *columns])}.")
-    return Groups(re.sub("_?id$", "", key) or key, np.char.lower(np.char.strip(names)))
+    return Groups(re.sub("_?id$", "", key) or key, names)
 
 
 def shared_with(names: np.ndarray, others: np.ndarray) -> np.ndarray:

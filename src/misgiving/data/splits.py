@@ -88,7 +88,11 @@ class _Division:
             self.left_out += [LeftOut(name, f"in a {_TITLES[split]} set without labels") for name, _ in error.inputs]
             return None
         self.left_out += examples.left_out
-        examples = replace(examples, labels=match_classes(examples.labels, classes, examples.origin))
+        if len(names := np.unique(examples.labels).tolist()) == 1 and find_class(names[0], classes) is None:
+            self.without(examples, np.ones(len(examples), bool), f"in a {_TITLES[split]} set without labels")
+            return None  # as in test/unknown
+        origin = f"The {_TITLES[split]} set of {examples.origin}"
+        examples = replace(examples, labels=match_classes(examples.labels, classes, origin))
         rest = self.unseen(examples, split, train, "training")
         if len(rest) >= min(_ENOUGH_LEFT, len(examples) / 2):
             self.lines.append(f"The {_TITLES[split]} set came with the data.")
@@ -126,7 +130,8 @@ def _strays(extra: Part) -> list[LeftOut]:
     for chunk in extra.chunks():
         if chunk.labels is not None and len(labelled := np.flatnonzero(chunk.labels.astype(str) != "")):
             raise DataError(
-                f"{extra.origin}: {chunk.ids[labelled[0]]} lies in no split. Beside train, name them val and test."
+                f"{extra.origin}: {chunk.ids[labelled[0]]} lies in no split. Beside train, name the folders val and "
+                "test, and move others away. If train is itself a class, give data.class_level=1."
             )
         strays += [LeftOut(name, "in no split") for name in chunk.ids]
     return strays
@@ -180,7 +185,7 @@ def make_splits(parts: dict[str, Part], input_kind: type["InputKind"], settings:
     if val is None:
         train, val = division.carved("val", train, min(settings.validation_share, _MOST_VALIDATION / len(train)))
     val = division.unseen(val, "val", test, "the test set")
-    copies, clashes = account.copies_in([train, val, test])
+    copies, clashes = account.copies_in([train, val, test], settings.rules > 1)
     if settings.train_share < 1:
         train, unused, _ = carve(train, 1 - settings.train_share, settings)
         division.without(unused, np.ones(len(unused), bool), "outside data.train_share")

@@ -30,6 +30,12 @@ class Assessment:
             classes[:0], scores, scores, verdict, reason, np.zeros((0, len(classes))), scores if with_variance else None
         )
 
+    @classmethod
+    def join(cls, parts: list["Assessment"], rows: list[int]) -> "Assessment":
+        """One for all `parts`, whose inputs had these `rows` in their batch."""
+        arrays, order = [part._arrays() for part in parts], np.argsort(rows)
+        return cls(**{name: np.concatenate([part[name] for part in arrays])[order] for name in arrays[0]})
+
     def __len__(self) -> int:
         return len(self.verdict)
 

@@ -17,7 +17,7 @@ _SLACK = 1e-3
 class ClassScores:
     """Log probabilities count as logits. `floor` stands in for a probability that was rounded to zero."""
 
-    meaning: Literal["logits", "probabilities", "sigmoids"] = "logits"
+    meaning: Literal["logits", "probabilities", "sigmoids", "log sigmoids"] = "logits"
     floor: float = 0.0
 
     @classmethod
@@ -40,6 +40,9 @@ class ClassScores:
         lone = values.shape[1] == 1
         if self.meaning == "logits":
             return (F.pad(values, (1, 0)) if lone else values).clamp_min(_RULED_OUT)
+        if self.meaning == "log sigmoids":
+            odds = values - (-values.expm1()).clamp_min(torch.finfo(values.dtype).tiny).log()
+            return ClassScores().logits(odds)
         least = max(self.floor, torch.finfo(values.dtype).tiny)
         p = values.where(values >= -_SLACK, math.nan)
         if self.meaning == "sigmoids":

@@ -129,12 +129,17 @@ class Dataflow(TorchDispatchMode):
             channels = Channels(result.shape[axis], result.stride(axis), convolves)
         self._steps_made += 1
         place = (call.module, call.number) if call else (None, 0)
-        step = Step(self._steps_made, operand.clone(), result.clone(), convolves, *place)
+        step = Step(self._steps_made, _kept(operand), _kept(result), convolves, *place)
         return Origin(frozenset([step]), frozenset(), before.depth + 1, channels)
 
 
 def hookable(model: nn.Module) -> dict[str, nn.Module]:
     return {name: module for name, module in model.named_modules() if not isinstance(module, torch.jit.ScriptModule)}
+
+
+def _kept(x: Tensor) -> Tensor:
+    """A copy, since the next operation may work in place. An exported graph would not know of one made here."""
+    return x if torch.compiler.is_exporting() else x.dequantize() if x.is_quantized else x.clone()
 
 
 def _memory(x: Tensor) -> object:

@@ -71,7 +71,7 @@ def placed(inputs: Inputs, like: Tensor) -> Inputs:
 
 def call(model: nn.Module, inputs: Inputs, unpack: bool) -> Any:
     try:
-        if unpack:
+        if unpack and isinstance(inputs, dict | tuple):
             return model(**inputs) if isinstance(inputs, dict) else model(*inputs)
         return model(inputs)
     except MisgivingError:
@@ -167,7 +167,7 @@ class Extractor(nn.Module):
         for source in unhooked:
             assert flow is not None
             step = flow.origin(logits_of(belief)).heads[source.call]
-            captured.values[source] = step.operand.dequantize(), step.result.dequantize()
+            captured.values[source] = step.operand, step.result
         logits = model_map.scores.logits(logits_of(belief).reshape(count, -1).float())
         textures, layouts = (
             {name: summaries[name].cpu() for name in model_map.convolutions}

@@ -117,19 +117,19 @@ def _head_sources(larger: _Pass, smaller: _Pass) -> list[tuple[FeatureSource, in
     for place, step in enumerate(larger.heads):
         if step.module is None:
             source = FeatureSource(HEAD, None, "input", place)
-            values, scores = step.operand.dequantize(), step.result.dequantize()
-            fewer = smaller.heads[place].operand.dequantize()
+            values, scores = step.operand, step.result
+            fewer = smaller.heads[place].operand
         else:
             # A sampled model ends with a pass that no noise touches, for the sake of its features.
             last = larger.sampled or step.call == larger.calls[step.module] - 1
             source = FeatureSource(HEAD, step.module, "input", -1 if last else step.call)
             (values, given), (fewer, _) = larger.inputs[step.module, step.call], smaller.inputs[step.module, step.call]
-            scores = step.result.dequantize() if given is None else given
+            scores = step.result if given is None else given
         channels = Channels(step.operand.shape[1], 0, True) if step.convolves else None
         source = _with_axes(source, values, fewer, channels)
         positions = source.positions(values, 3)
-        if positions.shape[1] > 1 and _returns_one_position(source, positions, scores, larger.logits):
-            source = replace(source, pooling="predicting")
+        if positions.shape[1] > 1 and (predicting := _predicting(source, positions, scores, larger.logits)):
+            source = predicting
         if not any(torch.equal(positions, other) for _, other in found.values()):
             found[step.module or place] = source, positions
     if not found:
@@ -140,11 +140,17 @@ def _head_sources(larger: _Pass, smaller: _Pass) -> list[tuple[FeatureSource, in
     return [(source, positions.shape[1]) for source, positions in found.values()]
 
 
-def _returns_one_position(source: FeatureSource, positions: Tensor, scores: Tensor, logits: Tensor) -> bool:
-    """As GPT-2 does, which scores every token and returns the last."""
-    if scores.dim() < 2 or scores.numel() // positions.shape[:2].numel() not in (1, logits.shape[1]):
-        return False
-    return bool(source.distances(scores, logits).amin(1).max() <= _SAME_SCORES * logits.abs().max())
+def _predicting(source: FeatureSource, positions: Tensor, scores: Tensor, logits: Tensor) -> FeatureSource | None:
+    """The source for a head that scores every token while the model returns one of them, as GPT-2 does."""
+    width = scores.numel() // positions.shape[:2].numel() if scores.dim() > 1 else 0
+    if width > logits.shape[1] and scores.dim() == 3:
+        by_token = source.positions(scores.float(), 3)
+        gaps = [(by_token - column[:, None, None]).abs().amin(1).amax(0) for column in logits.T]
+        source = replace(source, columns=tuple(int(gap.argmin()) for gap in gaps))
+    elif width not in (1, logits.shape[1]):
+        return None
+    matches = source.distances(scores, logits).amin(1).max() <= _SAME_SCORES * logits.abs().max()
+    return replace(source, pooling="predicting") if matches else None
 
 
 def with_features(model: nn.Module, model_map: ModelMap, inputs: Inputs, layers: Sequence[str]) -> ModelMap:

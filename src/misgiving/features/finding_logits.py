@@ -17,6 +17,8 @@ from misgiving.utils.batches import Inputs, count_of, pieces_of, take
 
 _NOT_CLASS_SCORES = {"pooler_output", "last_hidden_state", "image_embeds", "text_embeds"}
 _SOFTMAXES = {"_softmax", "softmax", "_safe_softmax"}
+_LOG_SIGMOIDS = {"log_sigmoid", "log_sigmoid_forward"}
+_EXACTLY = 1e-6
 _SQUASHING = _SOFTMAXES | {"sigmoid", "exp", "div"}
 
 
@@ -43,11 +45,18 @@ class Candidate(NamedTuple):
     def scores(self) -> ClassScores:
         """By the operations after the last weights, since logits too can lie in [0, 1] or sum to 1."""
         since, values = self.origin.since, self.values
+        if values.shape[1] == 1 and values.max() <= 0 and ({"sigmoid", "log"} <= since or since & _LOG_SIGMOIDS):
+            return ClassScores("log sigmoids")
         if values.min() < 0 or (self.origin.steps and not since & _SQUASHING):
             return ClassScores()
         if values.shape[1] == 1:
             return ClassScores("probabilities" if values.max() <= 1 and since & (_SQUASHING - {"div"}) else "logits")
-        if since & _SOFTMAXES or (sum_to_one(values) and since & {"div", "exp"}):
+        are_complements = bool(((values.sum(1) - 1).abs() < _EXACTLY).all())  # as in cat([1 - p, p])
+        if (
+            since & _SOFTMAXES
+            or ("sigmoid" in since and are_complements)
+            or (sum_to_one(values) and since & {"div", "exp"})
+        ):
             return ClassScores("probabilities")
         return ClassScores("sigmoids" if "sigmoid" in since and values.max() <= 1 else "logits")
 

@@ -23,7 +23,8 @@ class FeatureSource:
 
     A head that is no module is found anew in each pass, and `call` then counts the heads. `batch_last` says that a
     model which folds several views into its batch axis keeps the views, and not the inputs, together. The pooling
-    "predicting" takes the position whose class scores the model returns.
+    "predicting" takes the position whose class scores the model returns; those are the `columns` of a wider head, as a
+    language model has.
     """
 
     layer: str
@@ -34,6 +35,7 @@ class FeatureSource:
     batch_last: bool = False
     channel_axis: int = -1
     pooling: Literal["mean", "first", "predicting"] = "mean"
+    columns: tuple[int, ...] = ()
 
     def positions(self, x: Tensor, count: int) -> Tensor:
         """Inputs × positions × channels."""
@@ -46,7 +48,8 @@ class FeatureSource:
 
     def distances(self, head_output: Tensor, logits: Tensor) -> Tensor:
         """From the head's output at each position to the logits. A softmax in between changes nothing."""
-        gaps = self.positions(head_output.float(), logits.shape[0])
+        gaps = self.positions(head_output, logits.shape[0])
+        gaps = (gaps[:, :, list(self.columns)] if self.columns else gaps).float()
         gaps = gaps - logits[:, None, -gaps.shape[2] :]
         return (gaps - gaps.mean(2, keepdim=True) if gaps.shape[2] > 1 else gaps).abs().amax(2)
 

@@ -67,10 +67,17 @@ def stated_padding(inputs: Inputs, model: nn.Module) -> Padding | None:
     return next((Padding(next(iter(columns_of(inputs))), token) for token in tokens if isinstance(token, int)), None)
 
 
+def _is_filled_up(sequences: Tensor, lengths: Tensor, axis: int) -> bool:
+    """A category or a month can reach an axis's size by chance, but then real values lie past it."""
+    past = torch.arange(sequences.shape[axis], device=lengths.device) >= lengths.unsqueeze(1)
+    return len(sequences.movedim(axis, 1)[past].unique()) <= 1
+
+
 def _marked_by(name: str, column: Tensor, sequences: Tensor) -> Padding | None:
     axes = range(1, sequences.dim())
     if column.dim() == 1 and not column.is_floating_point() and column.min() > 0:
         exact = [axis for axis in axes if sequences.shape[axis] == column.max()]
+        exact = [axis for axis in exact if "len" in name.lower() or _is_filled_up(sequences, column, axis)]
         fitting = [axis for axis in axes if sequences.shape[axis] >= column.max() and "len" in name.lower()]
         return next((Padding(name, None, axis) for axis in exact + fitting), None)
     if column.dim() != 2 or column.shape[1] not in sequences.shape[1:] or not ((column == 0) | (column == 1)).all():
@@ -87,6 +94,8 @@ def apparent_padding(inputs: Inputs) -> Padding | None:
     """From sequences that end in runs of one value, of different lengths."""
     name, x = next(iter(columns_of(inputs).items()))
     if not isinstance(x, Tensor) or x.dim() not in (2, 3) or (x.dim() == 3 and not x.is_floating_point()):
+        return None
+    if x.is_complex() or not x.numel():
         return None
     value = 0 if x.is_floating_point() else int(x[:, -1].cpu().mode().values)
     for padding in (Padding(name, value, axis) for axis in range(1, x.dim())):

@@ -86,6 +86,11 @@ class InputKind:
         return torch.from_numpy
 
     @classmethod
+    def patient_in(cls, file: Path) -> str:
+        """If the file itself tells."""
+        return ""
+
+    @classmethod
     def group_in(cls, input_id: str) -> str:
         """The group, if the name of a file tells it."""
         return ""
@@ -136,6 +141,10 @@ class InputKind:
     @property
     def batch_format(self) -> BatchFormat:
         return BatchFormat()
+
+    def rows_by_length(self, batch: Any) -> list[list[int]]:
+        """The rows of a list of inputs that can be stacked, if this kind does not bring them to one size itself."""
+        return []
 
     def is_single(self, item: Any) -> bool:
         """Whether an item of a list or a data set is one input, and not a batch."""

@@ -1,6 +1,7 @@
 """Which parts of a loader's batch are the model's inputs, the labels and the ids."""
 
 import inspect
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, Literal, NamedTuple
@@ -31,12 +32,16 @@ def as_record(batch: Any) -> Any:
 def is_text(values: Any) -> bool:
     return (
         not isinstance(values, Tensor | Mapping)
+        and getattr(values, "ndim", 1) == 1  # a data frame yields the names of its columns
         and hasattr(values, "__iter__")
         and isinstance(next(iter(values), 0), str)
     )
 
 
 def as_column(values: Any) -> Column:
+    if not isinstance(values, Tensor) and getattr(values, "shape", ())[1:] == (1,):
+        lone = np.asarray(values)[:, 0]
+        values = lone if is_text(lone) else values
     if is_text(values):
         return [values] if isinstance(values, str) else list(values)
     return as_tensor(values)
@@ -48,6 +53,7 @@ class BatchFormat:
 
     The model takes `count` columns. Those of a dict, or those that go by keyword, have `names`. They become the
     arguments of the call if they are "unpacked"; else the model gets them "together", or its "lone" one by itself.
+    `renamed` pairs a key of the batch with the argument that it stands for.
     """
 
     inputs_at: tuple[int, ...] = (0,)
@@ -58,12 +64,14 @@ class BatchFormat:
     names: tuple[str, ...] = ()
     optional_names: tuple[str, ...] = ()
     passed: Literal["lone", "unpacked", "together"] = "lone"
+    renamed: tuple[tuple[str, str], ...] = ()
 
     def split(self, batch: Any) -> Parts:
         batch = as_record(batch)
         if isinstance(batch, Mapping):
+            used = {*self.names, *dict(self.renamed)}
             labels, ids = (
-                next((batch[key] for key in keys if key in batch and key not in self.names), None)
+                next((batch[key] for key in keys if key in batch and key not in used), None)
                 for keys in ((self.labels_at, *LABEL_KEYS), _ID_KEYS)
             )
             return Parts(batch, labels, ids)
@@ -76,12 +84,15 @@ class BatchFormat:
             raise DataError(f"A batch must have {self.length} items, as the training batches had, not {len(batch)}.")
         items: dict[Any, Any] = dict(enumerate(batch))
         inputs = tuple(items[place] for place in self.inputs_at)
+        if _is_mask(labels := items.get(self.labels_at), inputs[0]) and not could_be_labels(labels):
+            raise DataError("The batch has a mask in place of its labels. Fit the monitor on batches with that mask.")
         return Parts(inputs[0] if len(inputs) == 1 else inputs, items.get(self.labels_at), items.get(self.ids_at))
 
     def inputs(self, given: Any) -> Inputs:
         """What the model is called with, from the inputs that `split` gave."""
         given = as_record(given)
         if isinstance(given, Mapping):
+            given = {name: given[key] for key, name in self.renamed if key in given} | dict(given)
             if missing := [name for name in self.names if name not in given] or ["a tensor"] * (not self.names):
                 raise DataError(f"The model needs {' and '.join(missing)}, but the batch is a dict of {[*given]}.")
             inputs: Any = {
@@ -133,6 +144,16 @@ def _column_or_none(values: Any) -> Column | None:
     return column if isinstance(column, list) or column.dim() else None
 
 
+def _shape(values: Any) -> tuple[int, ...]:
+    return tuple(values.shape) if isinstance(values, Tensor | np.ndarray) else ()
+
+
+def _is_mask(values: Any, sequences: Any) -> bool:
+    """Whether it has a 0 or a 1 for each position."""
+    fits = len(_shape(values)) == 2 and _shape(values) == _shape(sequences)[:2]
+    return fits and bool(((values == 0) | (values == 1)).all())
+
+
 def could_be_labels(values: Any) -> bool:
     """Names, whole numbers, or one-hot rows."""
     column = _column_or_none(values)
@@ -140,11 +161,28 @@ def could_be_labels(values: Any) -> bool:
         return column is not None
     if column.dim() == 2 and column.shape[1] > 1:
         return bool(((column != 0).sum(1) == 1).all() and column.max() == 1)
-    return column.numel() == len(column) and bool((column == column.long()).all())
+    return column.numel() == len(column) and not column.is_complex() and bool((column == column.long()).all())
+
+
+def _renamed(given: Mapping[str, Any], signature: _Signature) -> dict[str, str]:
+    """As `ids` and `mask` stand for `input_ids` and `attention_mask`."""
+    free, found = [name for name in signature.names if name not in given], {}
+    for key in (key for key in given if key not in signature.names and len(_shape(given[key])) == 2):
+        if name := next(
+            (name for name in free if name.endswith(f"_{key}") or ("mask" in name and "mask" in key)), None
+        ):
+            found[key] = name
+            free.remove(name)
+    return found
 
 
 def _for_dict(given: Mapping[str, Any], base: BatchFormat, signature: _Signature) -> Iterator[BatchFormat]:
-    others = {base.labels_at, *LABEL_KEYS, *_ID_KEYS}
+    others = {base.labels_at, *(key for key in LABEL_KEYS if key not in signature.names[: signature.required])}
+    others |= {key for key in _ID_KEYS if key not in signature.names and len(_shape(given.get(key))) < 2}
+    if renamed := _renamed(given, signature):
+        as_named = {renamed.get(key, key): values for key, values in given.items()}
+        readings = _for_dict(as_named, replace(base, renamed=tuple(renamed.items())), signature)
+        yield from (reading for reading in readings if reading.passed == "unpacked")
     columns = {
         key: column for key in given if key not in others and (column := _column_or_none(given[key])) is not None
     }
@@ -172,25 +210,33 @@ def _for_items(items: list[Any], base: BatchFormat, signature: _Signature) -> It
     elif len(items) == 1:
         yield base
     else:
-        base, names = replace(base, count=len(items)), signature.names[: len(items)]
-        masks = [name for name in signature.names if "mask" in name]
-        if (
-            len(items) == 2
-            and masks
-            and np.shape(items[1]) == np.shape(first)[:2]
-            and np.max(np.asarray(items[1])) <= 1
-        ):
-            names = [names[0], masks[0]]  # it is not always the second argument
+        base, names = replace(base, count=len(items)), _argument_names([first, *items[1:]], signature)
         if len(names) == len(items) or signature.any_place:
             yield replace(base, names=tuple(names) if len(names) == len(items) else (), passed="unpacked")
         yield replace(base, passed="together")
+
+
+def _argument_names(items: list[Any], signature: _Signature) -> list[str]:
+    """In order, but a mask is not always the second argument, and a tokenizer puts it after the token types."""
+    names = signature.names[: len(items)]
+    mask, types = (
+        next((name for name in signature.names if re.search(words, name)), None) for words in ("mask", "type|segment")
+    )
+    if not (mask and all(_is_mask(item, items[0]) for item in items[1:])):
+        return names
+    if len(items) == 2:
+        return [names[0], mask]
+    if len(items) == 3 and types:  # the second sentence of a pair is a part of what the mask marks
+        return [names[0], mask, types] if items[1].sum() >= items[2].sum() else [names[0], types, mask]
+    return names
 
 
 def possible_formats(batch: Any, model: nn.Module) -> Iterator[BatchFormat]:
     """The ways to read a labelled batch, likeliest first."""
     signature, batch = _Signature.of(model), as_record(batch)
     if isinstance(batch, Mapping):
-        keys = [key for key in LABEL_KEYS if key in batch][:1]
+        required = signature.names[: signature.required]
+        keys = sorted((key for key in LABEL_KEYS if key in batch), key=lambda key: key in required)[:1]
         for key in keys or [
             key for key in batch if key not in (*signature.names, *_ID_KEYS) and could_be_labels(batch[key])
         ]:
@@ -199,14 +245,22 @@ def possible_formats(batch: Any, model: nn.Module) -> Iterator[BatchFormat]:
         places = [place for place in (*range(1, len(batch)), 0) if could_be_labels(batch[place])]
         for label in places or [1]:
             others = [place for place in range(len(batch)) if place != label]
-            for count in _input_counts(label, len(others), signature):
+            for count in _input_counts(label, [batch[place] for place in others], signature):
                 ids_at = next((place for place in others[count:] if place > label), None)
                 base = BatchFormat(tuple(others[:count]), label, ids_at if len(batch) > 2 else 2, len(batch))
                 yield from _for_items([batch[place] for place in base.inputs_at], base, signature)
 
 
-def _input_counts(before_labels: int, most: int, signature: _Signature) -> list[int]:
+def _input_counts(before_labels: int, items: list[Any], signature: _Signature) -> list[int]:
     """What follows the labels is an input only if the model requires it, or asks for a mask or for lengths."""
-    count = min(most, max(before_labels, signature.required))
-    asked = count < min(most, len(signature.names)) and any(word in signature.names[count] for word in ("mask", "len"))
-    return list(range(count + asked, 0, -1))
+    count = min(len(items), max(before_labels, signature.required))
+    while count < min(len(items), len(signature.names)) and _is_asked_for(items[count], items[0], signature, count):
+        count += 1
+    return list(range(count, 0, -1))
+
+
+def _is_asked_for(item: Any, first: Any, signature: _Signature, place: int) -> bool:
+    name, shape = signature.names[place], _shape(item)
+    if len(shape) > 1:
+        return "mask" in name or (_is_mask(item, first) and any("mask" in name for name in signature.names))
+    return "len" in name and bool(shape) and 0 < item.min() <= item.max() <= max(_shape(first)[1:], default=0)

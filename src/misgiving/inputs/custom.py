@@ -1,5 +1,6 @@
 """A user's own tensors, tuples, dicts and texts, as the training loader gave them."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -11,14 +12,14 @@ from torch import Tensor
 from misgiving.errors import DataError
 from misgiving.inputs.base import InputKind, Problems, refuse_sample_rate
 from misgiving.inputs.batch_format import BatchFormat, as_record, check_rows, is_text
-from misgiving.inputs.samples import collate, is_sample
+from misgiving.inputs.samples import collate, is_sample, shapes_of
 from misgiving.utils.batches import Column, Inputs, columns_of, find_not_finite, first_column, map_columns
 
 _TOO_LARGE, _TOO_SMALL = 4, 1 / 20  # times the largest and the smallest peak in training
 
 
 def _peaks(x: Tensor) -> Tensor:
-    rows = x.reshape(len(x), -1)
+    rows = x.reshape(len(x), -1) if x.numel() else x.new_zeros(len(x), 1)
     return torch.maximum(rows.amax(1), -rows.amin(1)).cpu().float()
 
 
@@ -92,6 +93,13 @@ class CustomInputs(InputKind):
         if isinstance(item, Mapping | tuple):
             item = item.get(next(iter(self.format.names), None)) if isinstance(item, Mapping) else item[0]
         return isinstance(item, str) or (item is not None and not is_text(item) and _rank(item) == len(self.shape))
+
+    def rows_by_length(self, batch: Any) -> list[list[int]]:
+        groups = defaultdict(list)
+        if isinstance(batch, list) and (self.format.count == 1 or all(isinstance(x, Mapping | tuple) for x in batch)):
+            for row, item in enumerate(batch if all(map(self.is_single, batch)) else []):
+                groups[shapes_of(item)].append(row)
+        return list(groups.values())
 
     def admit(self, batch: Any, sample_rate: float | None = None) -> tuple[Inputs, Problems]:
         """From a loader's whole batch, its inputs alone, a list of single inputs, or one of them."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from misgiving.data.readers import folder, label_tables, tables
+from misgiving.data.readers import columns, folder, label_tables, tables
 from misgiving.data.readers.label_tables import FileIndex, FileTable
 from misgiving.data.settings import DataSettings
 from misgiving.errors import DataError
@@ -41,11 +41,13 @@ def _rivals(counts: Counter[type[InputKind]], kind: type[InputKind]) -> int:
 
 def _listed_in(table: Path, kinds: Kinds, settings: DataSettings) -> type[InputKind] | None:
     """The kind of the files that a table names."""
+    texts = columns.flat(columns.TEXTS, settings.text_column)
     with suppress(DataError):  # reading the data names the cause
         if label_tables.header_with_files(table, settings):
             files = list(folder.walk(table.parent)) + label_tables.files_named_in(table, settings)
             for kind in kinds:
                 index = FileIndex(kind.files_among(files))
-                if (found := FileTable.of(table, index, settings)) and found.share_found > 0.5:
+                found = FileTable.of(table, index, settings, labelled=False)
+                if found and (found.share_found > 0.5 or texts.isdisjoint(found.table.keys)):
                     return kind
     return None

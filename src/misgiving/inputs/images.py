@@ -14,7 +14,7 @@ from torch import Tensor
 
 from misgiving.data import pixels
 from misgiving.data.chunks import Chunk, Part, rows_at_once
-from misgiving.data.decoding import Decoded, images
+from misgiving.data.decoding import Decoded, dicom, images
 from misgiving.data.decoding.tones import Page, Tones
 from misgiving.data.readers import Listing, idx, npz
 from misgiving.data.settings import DataSettings
@@ -97,6 +97,11 @@ class Images(InputKind):
             for file, suffix in zip(files, suffixes, strict=True)
             if suffix in cls.suffixes or (not suffix[1:2].isalpha() and images.is_image(file))
         ]
+
+    @classmethod
+    def patient_in(cls, file: Path) -> str:
+        suffix = file.suffix.lower()
+        return dicom.patient_of(file) if suffix in dicom.SUFFIXES or suffix not in cls.suffixes else ""
 
     @classmethod
     def read_own_layout(cls, found: Listing) -> dict[str, Part]:

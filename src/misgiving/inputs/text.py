@@ -81,9 +81,13 @@ class Text(InputKind):
 
     @classmethod
     def read_own_layout(cls, found: Listing) -> dict[str, Part]:
-        sources = [source for _, source in found.usable_tables(lambda file: TextTable.of(file, found.settings))]
+        sources = [
+            source for _, source in found.usable_tables(lambda file: TextTable.of(file, found.settings, found.labelled))
+        ]
         if found.path.is_dir():
             sources = [source for source in sources if not columns.is_results(source.table)]
+        if found.purpose != "shift":  # another site's table may have the usual names
+            sources = text_tables.agreed(sources, found.settings)
         if found.purpose == "training" and sources and all(source.label is None for source in sources):
             if found.path.is_dir() and cls.files_among(found.files)[len(sources) + 1 :]:
                 return {}  # beside class folders

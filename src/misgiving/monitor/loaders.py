@@ -33,7 +33,7 @@ def _is_one_batch(data: Any) -> bool:
     if isinstance(data, tuple | list) and len(data) > 1:  # as in (images, labels)
         holds_inputs = isinstance(data[0], Outputs | Mapping) or getattr(data[0], "ndim", 0) > 1
         return holds_inputs and could_be_labels(data[-1])
-    return isinstance(data, Outputs | Tensor | np.ndarray | Mapping)
+    return isinstance(data, Outputs | Tensor | np.ndarray | Mapping) or getattr(data, "ndim", 0) > 1
 
 
 def _innermost(dataset: Any, row: int = 0) -> tuple[Any, int]:
@@ -131,18 +131,20 @@ class Loader:
             total = len(self.data) if self.rows is not None or isinstance(self.data, Sequence) else None
         return progress(self._batches(), f"Reading the {self.title}", total)
 
-    def preview(self) -> list[Any]:
+    def preview(self, times: int = 1) -> list[Any]:
         """A few batches. They are read again later, even from a generator."""
         if self.rows is not None:
-            batches = self._of_rows([self.rows[place] for place in spread(len(self.rows))], workers=False)
+            batches = self._of_rows(
+                [self.rows[place] for place in spread(len(self.rows), times * _BATCH_SIZE)], workers=False
+            )
             found = [batch.content for batch in batches]
         elif isinstance(self.data, Sequence):
-            found = [self.data[place] for place in spread(len(self.data), _BATCHES_LOOKED_AT)]
+            found = [self.data[place] for place in spread(len(self.data), times * _BATCHES_LOOKED_AT)]
         else:
             items = iter(self.data)
             found = [item for _, item in zip(range(1), items, strict=False)]
             are_samples = bool(found) and not isinstance(self.data, DataLoader) and self.is_single(found[0])
-            found += [item for _, item in zip(range(_BATCH_SIZE if are_samples else 1), items, strict=False)]
+            found += [item for _, item in zip(range(times * (_BATCH_SIZE if are_samples else 1)), items, strict=False)]
             self.data = chain(found, items) if items is self.data else self.data
             found = [batch.content for batch in _by_length(enumerate(found))] if are_samples else found
         if not found:

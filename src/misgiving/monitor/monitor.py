@@ -233,6 +233,9 @@ class Monitor:
             return self._judged(self._as_fitted(batch))
         if self.kind is None:
             raise ConfigError("This monitor has no model: give it Outputs.of(embeddings, logits).")
+        if len(groups := self.kind.rows_by_length(batch)) > 1:
+            parts = [self.assess([batch[row] for row in rows], sample_rate) for rows in groups]
+            return Assessment.join(parts, [row for rows in groups for row in rows])
         inputs, problems = self.kind.admit(batch, sample_rate)
         usable = [row for row in range(count_of(inputs)) if row not in problems]
         if self.watch and self.scorer.extractor and self.watch.has_moved():

@@ -12,7 +12,7 @@ from misgiving.data.labels import NO_LABEL
 from misgiving.data.library import Library
 from misgiving.data.readers.speech import read_fsdd
 from misgiving.data.splits import Splits
-from misgiving.errors import ConfigError
+from misgiving.errors import ConfigError, DataError
 from misgiving.shifts.base import EvaluationSet, Shift
 
 
@@ -23,6 +23,15 @@ def _collected(parts: dict[str, Part], splits: Splits, library: Library, labelle
     )
     examples = replace(examples, left_out=[*(LeftOut(*entry) for entry in part.left_out.items()), *examples.left_out])
     return splits.known(examples) if labelled else examples
+
+
+def _unseen(examples: Examples, splits: Splits) -> Examples:
+    """What the model or the monitor was fitted on would flatter them."""
+    seen = np.isin(examples.digests, np.concatenate([splits.train.digests, splits.val.digests]))
+    if seen.all():
+        raise DataError(f"{examples.origin} has only copies of training and validation inputs.")
+    copies = [LeftOut(name, "a copy of an input in training or validation") for name in examples.ids[seen].tolist()]
+    return replace(examples[~seen], left_out=[*examples.left_out, *copies])
 
 
 @dataclass
@@ -58,9 +67,10 @@ class LabelledData(Shift):
     path: str
 
     def sets(self, name: str, splits: Splits, library: Library) -> list[EvaluationSet]:
-        return [
-            EvaluationSet(name, "corrupted", _collected(library.data_set(name, self.path, ()), splits, library), name)
-        ]
+        examples = _collected(library.data_set(name, self.path, ()), splits, library)
+        if library.settings.rules > 1:
+            examples = _unseen(examples, splits)
+        return [EvaluationSet(name, "corrupted", examples, name)]
 
 
 @dataclass

@@ -22,7 +22,7 @@ Inputs = Column | tuple[Column, ...] | dict[str, Column]
 def as_tensor(values: Any) -> Tensor:
     """From a tensor, an array, or a list of either."""
     if isinstance(values, Tensor):
-        return values.detach()
+        return values.detach() if values.layout == torch.strided else values.detach().to_dense()
     try:
         if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor):
             return torch.stack(values).detach()

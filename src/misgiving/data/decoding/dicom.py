@@ -1,6 +1,7 @@
 """DICOM images, through pydicom."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -17,6 +18,14 @@ _LONGEST_TAG_READ = 1 << 20  # pixel data past this is read only after its size 
 
 def is_dicom(header: bytes) -> bool:
     return header[128:132] == b"DICM"
+
+
+def patient_of(path: Path) -> str:
+    pydicom = require("pydicom", "dicom")
+    try:
+        return str(pydicom.dcmread(path, stop_before_pixels=True, specific_tags=["PatientID"]).get("PatientID") or "")
+    except Exception:  # decoding names the cause
+        return ""
 
 
 def pages_of(stream: BinaryIO) -> Iterator[tuple[int, Page]]:

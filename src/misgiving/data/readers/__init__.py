@@ -1,16 +1,17 @@
 """One reader a format. Each maps split names (train, val, test, or all) to parts."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from misgiving.data.chunks import UNSPLIT, Part
+from misgiving.data.groups import names_people
 from misgiving.data.readers import columns, first_release, folder, label_tables, npz, tables
 from misgiving.data.readers.label_tables import FileIndex, FileTable
-from misgiving.data.readers.layout import Entries, ids_of, places_of
+from misgiving.data.readers.layout import Entries, ids_of, only_store_files, places_of
 from misgiving.data.settings import DataSettings
 from misgiving.errors import DataError, MissingDataError
 from misgiving.utils.console import listing
@@ -22,6 +23,7 @@ T = TypeVar("T")
 Purpose = Literal["training", "shift", "scoring"]
 
 _NO_USE = "a table that says nothing of these inputs"
+_TOO_FEW = "a table that labels under half of the files in the class folders"
 
 
 @dataclass
@@ -81,6 +83,12 @@ def read(
     parts = _joined(list(results)) if purpose == "scoring" and path.is_dir() else next(results, {})
     account = found.account(kind)
     if not parts:
+        if path.is_file() and path.suffix.lower() in tables.SUFFIXES and kind.lines_are_inputs:
+            raise DataError(
+                f"{path} has no known column of text, or of files in its folder. Its first row must be a header: "
+                f"{listing(tables.first_row(path))}. data.text_column or data.file_column can name the column. "
+                "If the files lie elsewhere, give a folder that holds both them and the table."
+            )
         others = f" It has: {listing(list(account), 5)}." if account and path.is_dir() else ""
         raise DataError(f"{path} holds no {kind.expected_files}.{others}")
     for part in parts.values():
@@ -103,7 +111,11 @@ def _encoded(found: Listing) -> dict[str, Part]:
     from misgiving.data.readers import parquet  # pyarrow is slow to import
 
     shards = [file for file, _ in found.usable_tables(lambda file: parquet.file_columns(file) or None, [".parquet"])]
-    return parquet.read(found.path, found.take(shards), found.settings, found.labelled) if shards else {}
+    return (
+        parquet.read(found.path, found.take(shards), found.settings, found.labelled, found.purpose == "training")
+        if shards
+        else {}
+    )
 
 
 def _files(found: Listing, kind: type["InputKind"]) -> dict[str, Part]:
@@ -128,34 +140,71 @@ def _files(found: Listing, kind: type["InputKind"]) -> dict[str, Part]:
 
 
 def _labelled_files(found: Listing, kind: type["InputKind"], files: list[Path], is_table: bool) -> dict[str, Part]:
-    root, settings, training = (
-        found.path.parent if is_table else found.path,
-        found.settings,
-        found.purpose == "training",
-    )
+    root, settings = found.path.parent if is_table else found.path, found.settings
+    training = found.purpose == "training"
     index = FileIndex(files if folder.only(tables.SUFFIXES, found.files) else [])
-    listed = [table for _, table in found.usable_tables(lambda file: FileTable.of(file, index, settings))]
+    listed = [
+        table for _, table in found.usable_tables(lambda file: FileTable.of(file, index, settings, found.labelled))
+    ]
     listed = [table for table in listed if is_table or not columns.is_results(table.table)]
     if is_table and not listed:
         raise DataError(f"No column of {found.path} names the files around it. Name that column as data.file_column.")
     if not found.labelled:
-        named = [
-            root / cells[listed[0].file] if row is None else files[row] for _, cells, row in listed[0].listed(index)
-        ]
         found.take([found.path])
-        return Entries(root, named, [UNSPLIT] * len(named), [""] * len(named)).parts()
-    has_labels = any(table.label is not None for table in listed)
-    may_doubt = training and kind.subfolders_may_be_classes and not has_labels
+        return _to_score(root, listed[0], index)
+    if training:
+        places = columns.agreed([(t.table, t.label) for t in listed], settings.label_column, "data.label_column")
+        listed = [replace(table, label=place) for table, place in zip(listed, places, strict=True)]
+    may_doubt = training and kind.subfolders_may_be_classes and all(table.label is None for table in listed)
     entries = Entries.at(root, files, places_of(root, files, settings.class_level, training, may_doubt))
-    used = label_tables.apply(entries, listed, index, found.left_out)
+    names = set(entries.labels) - {""}
+    no_classes = (training and len(names) < 2) or (only_store_files(names) and settings.class_level is None)
+    decisive = is_table or no_classes or bool(settings.label_column)
+    if decisive and all(table.label is None for table in listed):
+        listed = [table.with_one_hot_label() for table in listed]
+    used = label_tables.apply(entries, listed, index, found.left_out, decisive)
+    found.skipped |= {table.table.path: _TOO_FEW for table in listed}
     found.take([table.table.path for table in used])
     with_labels = [table for table in used if table.label is not None]
-    if training and not with_labels and (settings.label_column or (listed and len(set(entries.labels) - {""}) < 2)):
-        titles = listing(list(dict.fromkeys(title for table in listed for title in table.table.titles))) or "none"
-        raise DataError(
-            f"No table of {root} has a known column of labels. Name it as data.label_column. The columns: {titles}."
-        )
-    parts, names = entries.parts(), ids_of(root, [table.table.path for table in with_labels])
+    if training and not with_labels and (no_classes or settings.label_column):
+        _refuse_unused_tables(found, listed, sorted(names))
+    if training and settings.group is None and not names_people(entries.columns):
+        entries.add_patients([kind.patient_in(file) for file in files])
+    parts = entries.parts()
     for part in parts.values():
-        part.labelled_by = listing(names, 5) if names else "the names of the folders"
+        part.labelled_by = _origin_of_labels(root, with_labels)
     return parts
+
+
+def _to_score(root: Path, table: FileTable, index: FileIndex) -> dict[str, Part]:
+    """A name that fits several files scores them all, and one that fits none gets its row too."""
+    files = [
+        file
+        for _, cells, rows in table.candidates(index)
+        for file in [index.files[row] for row in rows] or [root / cells[table.file]]
+    ]
+    return Entries(root, files, [UNSPLIT] * len(files), [""] * len(files)).parts()
+
+
+def _origin_of_labels(root: Path, used: list[FileTable]) -> str:
+    if not used:
+        return "the names of the folders"
+    titles = dict.fromkeys(source.table.titles[source.label] for source in used if source.label is not None)
+    return f"the column {listing(list(titles))} of {listing(ids_of(root, [source.table.path for source in used]), 5)}"
+
+
+def _refuse_unused_tables(found: Listing, listed: list[FileTable], folders: list[str]) -> None:
+    """Where the folders are hardly classes, a table that was not understood must not be passed over."""
+    remedy = f" If the folders {listing(folders, 3)} are the classes, give data.class_level=1." * (len(folders) > 1)
+    if listed:
+        raise DataError(
+            f"No table of {found.path} has a known column of labels. Name it as data.label_column. "
+            f"The columns: {columns.titles_of([source.table for source in listed])}.{remedy}"
+        )
+    if unused := folder.only(tables.SUFFIXES, found.files):
+        raise DataError(
+            f"No known column of {unused[0]} names the files. A table needs a header and a row for each file, and "
+            f"data.file_column can name that column. Its first row: {listing(tables.first_row(unused[0]))}.{remedy}"
+        )
+    if found.settings.label_column:
+        raise DataError(f"data.label_column is given, but {found.path} holds no table.")

@@ -1,6 +1,7 @@
 """Which column of a table holds what."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from misgiving.data.names import SPLIT_NAMES, column_key
@@ -22,6 +23,8 @@ LABELS = (
         "label_name",
         "label_id",
         "class_label",
+        "class_index",
+        "finding_labels",
     ),
     (
         "category",
@@ -53,12 +56,14 @@ TEXTS = (
     ),
     ("query", "question", "request", "document", "description", "abstract", "headline"),
 )
+VAGUE_FILES = ("name", "id", "id_code")
 FILES = (
     *("file_name", "filename", "file", "path", "filepath", "file_path", "fname", "slice_file_name"),
     *("image", "img", "image_path", "img_path", "image_name", "image_id", "imageid", "image_index", "image_file"),
-    *("audio", "audio_path", "audio_file", "clip", "recording", "name", "id", "id_code"),
+    *("audio", "audio_path", "audio_file", "clip", "recording", *VAGUE_FILES),
 )
 _SPLITS = ("split", "set", "subset", "partition", "usage")
+_MARKS = {"0": False, "0.0": False, "1": True, "1.0": True}
 _ROWS_LOOKED_AT = 2000
 
 
@@ -70,6 +75,8 @@ def find(table: Table, names: Sequence[Sequence[str]], stated: str | None, setti
     """The place of the column that the user named, or else of the one with a usual name."""
     for line in ([column_key(stated)] if stated else [], *names):
         places = [place for place, key in enumerate(table.keys) if key in line]
+        if line in names and "x" in table.keys:  # then y is a coordinate
+            places = [place for place in places if table.keys[place] != "y"]
         if len(places) > 1 and names is LABELS:
             places = _without_synonyms(table, places)
         if len(places) > 1:
@@ -78,6 +85,45 @@ def find(table: Table, names: Sequence[Sequence[str]], stated: str | None, setti
         if places:
             return places[0]
     return None
+
+
+def agreed(found: Sequence[tuple[Table, int | None]], stated: str | None, setting: str) -> list[int | None]:
+    """The places that `find` gave, once it is sure that all tables mean the same. A stated name admits no other."""
+    keys = [None if place is None else table.keys[place] for table, place in found]
+    if stated and found:
+        if column_key(stated) not in keys:
+            raise DataError(
+                f"{setting} is '{stated}', but the columns are: {titles_of([table for table, _ in found])}."
+            )
+        return [place if key == column_key(stated) else None for (_, place), key in zip(found, keys, strict=True)]
+    for (table, _), key in zip(found, keys, strict=True):
+        if key and (rivals := sorted(set(keys).intersection(table.keys) - {key}, key=str)):
+            raise DataError(
+                f"{table.path} has the column {key}, but another table has only {rivals[0]}. Name one as {setting}."
+            )
+    return [place for _, place in found]
+
+
+def titles_of(tables: Sequence[Table]) -> str:
+    return listing(list(dict.fromkeys(title for table in tables for title in table.titles if title)))
+
+
+def with_one_hot_label(table: Table) -> Table | None:
+    """The table with a last column `label`, if its columns of 0 and 1 mark one class in each row."""
+    top = [cells for _, cells in islice(table.rows(), _ROWS_LOOKED_AT)]
+    places = [place for place in range(len(table.titles)) if all(cells[place] in _MARKS for cells in top)]
+    if len(places) < 2 or any(sum(_MARKS[cells[place]] for place in places) != 1 for cells in top):
+        return None
+    others = [place for place in range(len(table.titles)) if place not in places]
+
+    def rows() -> Iterator[tuple[int, list[str]]]:
+        for line, cells in table.rows():
+            marked = [table.titles[place] for place in places if _MARKS.get(cells[place], True)]
+            if len(marked) > 1:
+                raise table.error(line, f"it has several labels, {listing(marked)}, but each input can have only one")
+            yield line, [*(cells[place] for place in others), "".join(marked)]
+
+    return replace(table, titles=[*(table.titles[place] for place in others), "label"], all_rows=rows)
 
 
 def _without_synonyms(table: Table, places: list[int]) -> list[int]:

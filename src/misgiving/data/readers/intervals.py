@@ -15,6 +15,7 @@ from misgiving.data.decoding import edf
 from misgiving.data.names import SPLIT_NAMES, as_text, column_key, natural_key
 from misgiving.data.readers import folder
 from misgiving.data.readers.label_tables import FileIndex
+from misgiving.data.readers.layout import person_among
 from misgiving.data.readers.tables import Table, find_header
 from misgiving.data.settings import DataSettings
 from misgiving.errors import DataError
@@ -155,6 +156,8 @@ def read(table: Table, settings: DataSettings) -> tuple[dict[str, Part], list[Pa
     path = table.path
     recordings, by_file, spelling = _Recordings(path), defaultdict(list), dict[str, str]()
     for row in _rows(table, recordings, settings):
+        if not row.patient and settings.rules > 1 and row.file.is_relative_to(path.parent):
+            row = replace(row, patient=person_among(row.file.relative_to(path.parent).parts[:-1]))
         by_file[row.file].append(replace(row, label=spelling.setdefault(row.label.casefold(), row.label)))
     if not by_file:
         raise DataError(f"{path} lists no interval.")

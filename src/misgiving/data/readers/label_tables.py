@@ -15,6 +15,7 @@ from misgiving.data.readers import columns
 from misgiving.data.readers.layout import Entries, folders_of, ids_of, person_among, splits_named
 from misgiving.data.readers.tables import Table, find_header
 from misgiving.data.settings import DataSettings
+from misgiving.errors import DataError
 from misgiving.utils.console import listing
 
 _ROWS_LOOKED_AT = 200
@@ -86,31 +87,65 @@ class FileTable:
     share_found: float
 
     @classmethod
-    def of(cls, path: Path, index: FileIndex, settings: DataSettings) -> "FileTable | None":
+    def of(cls, path: Path, index: FileIndex, settings: DataSettings, labelled: bool = True) -> "FileTable | None":
         """None unless one of its columns names some of the files."""
         if (table := header_with_files(path, settings)) is None:
             return None
         stated = column_key(settings.file_column or "")
         places = [place for place, key in enumerate(table.keys) if key == stated and key]
         places = places or [table.keys.index(key) for key in columns.FILES if key in table.keys]
-        top = [cells for _, cells in islice(table.rows(), _ROWS_LOOKED_AT)]
-        matches = [sum(bool(index.find(cells[place], path)) for cells in top) for place in places]
-        if not any(matches):
+        # A download may hold only some of a table's files.
+        named = (cells for _, cells in table.rows() if any(index.find(cells[place], path) for place in places))
+        if not (sample := list(islice(named, _ROWS_LOOKED_AT))):
             return None
-        label = columns.find(table, columns.LABELS, settings.label_column, "data.label_column")
-        return cls(
-            table, places[matches.index(max(matches))], label, columns.find_split(table), max(matches) / len(top)
-        )
+        file = max(places, key=lambda place: sum(bool(index.find(cells[place], path)) for cells in sample))
+        if table.keys[file] in columns.VAGUE_FILES and table.keys[file] != stated:
+            _refuse_rival(table, file, sample, index)
+        top = [bool(index.find(cells[file], path)) for _, cells in islice(table.rows(), _ROWS_LOOKED_AT)]
+        label = columns.find(table, columns.LABELS, settings.label_column, "data.label_column") if labelled else None
+        return cls(table, file, label, columns.find_split(table), sum(top) / len(top))
 
-    def listed(self, index: FileIndex) -> Iterator[tuple[int, list[str], int | None]]:
-        """Each line with its cells, and the row of its file if there is one."""
+    def with_one_hot_label(self) -> "FileTable":
+        if self.label is not None or (table := columns.with_one_hot_label(self.table)) is None:
+            return self
+        file = table.titles.index(self.table.titles[self.file])
+        return FileTable(table, file, len(table.titles) - 1, columns.find_split(table), self.share_found)
+
+    def candidates(self, index: FileIndex) -> Iterator[tuple[int, list[str], list[int]]]:
+        """Each line with its cells, and the rows of the files that it could mean."""
         for line, cells in self.table.rows():
             name = cells[self.file]
-            rows = [row for row in index.find(name, self.table.path) if index.is_at(row, name)]
+            yield line, cells, [row for row in index.find(name, self.table.path) if index.is_at(row, name)]
+
+    def listed(self, index: FileIndex, splits: list[str]) -> Iterator[tuple[int, list[str], int | None]]:
+        """The same with one row or none. Test files are often numbered as the training files are."""
+        is_for_training = self.split is None and split_words(self.table.path.stem)[0] in ("train", "val")
+        for line, cells, rows in self.candidates(index):
+            if is_for_training and not {"/", "\\"} & set(cells[self.file]):
+                rows = [row for row in rows if splits[row] != "test"]
             if len(rows) > 1:
                 choices = listing([str(index.files[row]) for row in rows], 3)
-                raise self.table.error(line, f"'{name}' could be any of {choices}; give its path")
+                raise self.table.error(line, f"'{cells[self.file]}' could be any of {choices}; give its path")
             yield line, cells, rows[0] if rows else None
+
+
+def _refuse_rival(table: Table, file: int, sample: list[list[str]], index: FileIndex) -> None:
+    """A row's number can match a file's by chance, while another column has the true name."""
+    for place, title in enumerate(table.titles):
+        others = sum(
+            index.find(cells[place], table.path) not in ([], index.find(cells[file], table.path))
+            for cells in sample
+            if _has_suffix(cells[place])
+        )
+        if 2 * others > len(sample):
+            raise DataError(
+                f"In {table.path}, the columns {table.titles[file]} and {title} name different files. "
+                "Name one as data.file_column."
+            )
+
+
+def _has_suffix(name: str) -> bool:
+    return PurePosixPath(name).suffix[1:2].isalpha()
 
 
 def header_with_files(path: Path, settings: DataSettings) -> Table | None:
@@ -135,17 +170,19 @@ def files_named_in(path: Path, settings: DataSettings) -> list[Path]:
     return [file for file in dict.fromkeys(found) if file.is_file() and not file.resolve().is_relative_to(inside)]
 
 
-def apply(entries: Entries, tables: list[FileTable], index: FileIndex, left_out: dict[str, str]) -> list[FileTable]:
+def apply(
+    entries: Entries, tables: list[FileTable], index: FileIndex, left_out: dict[str, str], decisive: bool
+) -> list[FileTable]:
     """Write what the tables say into `entries`. Returns those that were used.
 
-    A table of a few files, such as a list of doubtful ones, does not replace the labels of class folders.
+    Unless it is `decisive`, a table of a few files, such as the doubtful ones, does not replace class folders.
     """
-    listed = [list(table.listed(index)) for table in tables]
+    listed = [list(table.listed(index, entries.splits)) for table in tables]
     labelled = {
         row for table, rows in zip(tables, listed, strict=True) if table.label is not None for _, _, row in rows
     }
     in_classes = sum(map(bool, entries.labels)) if len(set(entries.labels) - {""}) > 1 else 0
-    relabel = bool(labelled) and 2 * len(labelled - {None}) >= in_classes
+    relabel = bool(labelled) and (decisive or 2 * len(labelled - {None}) >= in_classes)
     by_folder = entries.labels
     entries.labels = [""] * len(entries.files) if relabel else by_folder
     used, said_by = [], dict[int, str]()

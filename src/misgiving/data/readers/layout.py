@@ -18,9 +18,13 @@ Folders = tuple[str, ...]
 
 _FILLERS = {"set", "data", "dataset", "image", "images", "img", "imgs", "files", "split", "audio", "seg"}
 _PERSON = re.compile(
-    r"(patient|subject|subj|sub|case|participant|person|speaker|pat|pt|id|p|s)[\W_]*\d+", re.IGNORECASE
+    r"(patient|subject|subj|sub|case|participant|person|speaker|actor|pat|pt|id|p|s)[\W_]*\d+", re.IGNORECASE
 )
-_RECURRING, _MOST_NUMBERED_CLASSES = 0.6, 20
+_STORAGE = re.compile(
+    r"(.*[\W_])?(images?|imgs?|scans?|files|data|audio|clips|masks?|thumbs|thumbnails|batch|part|fold|folder|shard)[\W_]*\d*",
+    re.IGNORECASE,
+)
+_RECURRING, _MOST_NUMBERED_CLASSES, _FEWEST_GROUPS = 0.6, 20, 8
 _NAMED = 4
 
 
@@ -46,6 +50,17 @@ class Entries:
         found = [places[folders] for folders in folders_of(root, files)]
         subfolders = {SUBFOLDER: [place.subfolder for place in found]}
         return cls(root, files, [place.split for place in found], [place.label for place in found], subfolders)
+
+    def add_patients(self, patients: list[str]) -> None:
+        """Under running numbers, so that no report shows an identifier.
+
+        Anonymising can give all files one patient, or each file its own, so folders that group more are kept.
+        """
+        numbers = {name: str(number) for number, name in enumerate(dict.fromkeys(filter(None, patients)), start=1)}
+        folders = set(self.columns[SUBFOLDER]) - {""}
+        are_coarser = len(set(self.labels)) < len(folders) < len(numbers)
+        if len(numbers) >= _FEWEST_GROUPS and not are_coarser:
+            self.columns["patient"] = [numbers.get(name, "") for name in patients]
 
     def parts(self) -> dict[str, Part]:
         rows = defaultdict(list)
@@ -94,12 +109,13 @@ def _shared_depth(all_folders: Sequence[Folders]) -> int:
     return depth
 
 
-def _by_split(all_folders: list[Folders]) -> dict[Folders, tuple[str, Folders]]:
+def _by_split(all_folders: list[Folders], lone_train_is_class: bool) -> dict[Folders, tuple[str, Folders]]:
     """Each folder's split, and what is left of its path without the folders that name splits."""
     for depth in range(_shared_depth(all_folders) + 1):
         tops = {folders[depth] for folders in all_folders if len(folders) > depth}
         splits = splits_named(tops)
         has_classes = any(len(folders) > depth + 1 and folders[depth] in splits for folders in all_folders)
+        has_classes &= not lone_train_is_class or set(splits.values()) != {"train"}
         # Without folders below it, a folder named train among others is itself a class.
         if splits and (len(splits) == len(tops) or has_classes):
             return {folders: _below_split(folders[depth:], splits) for folders in all_folders}
@@ -121,6 +137,13 @@ def person_among(folders: Folders) -> str:
     return next((as_text(name) for name in folders if _PERSON.fullmatch(name)), "")
 
 
+def only_store_files(names: set[str]) -> bool:
+    """Whether these folders are named as `images_001` or `patient7` are, and so are hardly classes."""
+    matches = [_STORAGE.fullmatch(name) for name in names]
+    prefixes = {match[1] if match else name for name, match in zip(names, matches, strict=True)}
+    return (all(matches) and len(prefixes) <= 1) or all(map(_PERSON.fullmatch, names))
+
+
 def recurring_subfolders(all_folders: Sequence[Folders]) -> list[str]:
     """The names that stand under most of the top folders, and so could be the classes themselves."""
     pairs = {(folders[0].casefold(), folders[1].casefold()) for folders in all_folders if len(folders) > 1}
@@ -137,7 +160,7 @@ def places_of(
     root: Path, files: list[Path], class_level: int | None, training: bool, may_doubt: bool
 ) -> dict[Folders, Place]:
     """The top folders are the classes, unless they name splits. For `training`, a lone top folder only wraps them."""
-    found = _by_split(list(dict.fromkeys(folders_of(root, files))))
+    found = _by_split(list(dict.fromkeys(folders_of(root, files))), class_level == 1)
     main = "train" if any(split == "train" for split, _ in found.values()) else UNSPLIT
     trained_on = [folders for split, folders in found.values() if split == main]
     wrappers = max(trained_on, key=len, default=())[: _shared_depth(trained_on)] if training else ()
@@ -151,8 +174,13 @@ def places_of(
             f"In {root}, the classes could be the folders {listing(tops, _NAMED)}, or {listing(names, _NAMED)} inside "
             "them. Choose the first with data.class_level=1, or the second with data.class_level=2."
         )
-    return {key: _place(split, folders, (class_level or 1) - 1) for key, (split, folders) in found.items()}
+    level = (class_level or 1) - 1
+    # Many folders above the classes are patients or the like; a few are sites, which no split could keep apart.
+    above = level > 0 and len({folders[:level] for folders in trained_on}) >= _FEWEST_GROUPS
+    return {key: _place(split, folders, level, above) for key, (split, folders) in found.items()}
 
 
-def _place(split: str, folders: Folders, level: int) -> Place:
-    return Place(split, *map(as_text, folders[level : level + 2]))
+def _place(split: str, folders: Folders, level: int, grouped_above: bool) -> Place:
+    place, above = Place(split, *map(as_text, folders[level : level + 2])), folders[:level]
+    group = person_among(above) or (as_text("/".join(above)) if grouped_above else "")
+    return place._replace(subfolder=group or place.subfolder)

@@ -57,8 +57,16 @@ def rows(path: Path, titles: list[str]) -> Iterator[tuple[Any, ...]]:
             yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
-def read(root: Path, files: list[Path], settings: DataSettings, labelled: bool) -> dict[str, Part]:
+def read(
+    root: Path, files: list[Path], settings: DataSettings, labelled: bool, training: bool = False
+) -> dict[str, Part]:
     """Shards are compared only if their labels matter."""
+    if training and settings.label_column:
+        titles = list(dict.fromkeys(title for file in files for title in plain_columns(file)[0]))
+        if column_key(settings.label_column) not in map(column_key, titles):
+            raise DataError(
+                f"data.label_column is '{settings.label_column}', but the columns are: {', '.join(titles)}."
+            )
     splits = by_split(root, files, refuse_several=labelled and settings.rules > 1)
     return {split: _part(shards, settings.label_column, labelled) for split, shards in splits.items()}
 

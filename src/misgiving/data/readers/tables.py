@@ -52,7 +52,9 @@ class Table:
                 ):
                     if any(cells[width:]):
                         raise self.error(
-                            line, "it has more cells than the header; put quotes around a cell that holds the separator"
+                            line,
+                            "it has more cells than the header. Each column needs a title, and a cell that holds the "
+                            "separator needs quotes",
                         )
                     yield line, cells[:width] + [""] * (width - len(cells))
 
@@ -90,6 +92,11 @@ def find_header(path: Path, fit: Fit) -> Table | None:
     if suffix in _WORKBOOKS and len(sheets) > 1:
         raise DataError(f"{path} has such a table on more than one sheet. Save the one to use by itself.")
     return best
+
+
+def first_row(path: Path) -> list[str]:
+    table = find_header(path, lambda keys: 1)
+    return table.titles if table else []
 
 
 def _headers_among(path: Path, rows: Rows, all_rows: Callable[[], Rows], separator: str = "") -> list[Table]:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -26,7 +26,7 @@ class TextTable:
     split: int | None
 
     @classmethod
-    def of(cls, path: Path, settings: DataSettings) -> "TextTable | None":
+    def of(cls, path: Path, settings: DataSettings, labelled: bool = True) -> "TextTable | None":
         texts = columns.flat(columns.TEXTS, settings.text_column)
         known = texts | columns.flat(columns.LABELS, settings.label_column) | {"id", "split"}
         if not (
@@ -34,7 +34,7 @@ class TextTable:
         ):
             return None
         text = columns.find(table, columns.TEXTS, settings.text_column, "data.text_column")
-        label = columns.find(table, columns.LABELS, settings.label_column, "data.label_column")
+        label = columns.find(table, columns.LABELS, settings.label_column, "data.label_column") if labelled else None
         assert text is not None
         return cls(table, text, label, columns.find_split(table))
 
@@ -64,6 +64,16 @@ class TextTable:
             # As objects, because NumPy would pad each cell to the longest.
             values = {key: np.array([cells[place] for *_, cells in some], object) for key, place in further.items()}
             yield Chunk(ids, [cells[self.text] for *_, cells in some], labels, values)
+
+
+def agreed(sources: list[TextTable], settings: DataSettings) -> list[TextTable]:
+    texts = columns.agreed([(s.table, s.text) for s in sources], settings.text_column, "data.text_column")
+    labels = columns.agreed([(s.table, s.label) for s in sources], settings.label_column, "data.label_column")
+    return [
+        replace(source, label=label)
+        for source, text, label in zip(sources, texts, labels, strict=True)
+        if text is not None
+    ]
 
 
 def read(root: Path, tables: list[TextTable], labelled: bool) -> dict[str, Part]:

@@ -13,7 +13,8 @@ from torch import Tensor
 from misgiving.data.chunks import SUBFOLDER, Chunk, Part, rows_at_once
 from misgiving.data.decoding import Decoded, decode_each
 from misgiving.data.examples import LeftOut
-from misgiving.data.readers import Listing, folder, npz
+from misgiving.data.readers import folder, npz
+from misgiving.data.readers.found_files import Listing
 from misgiving.data.settings import DataSettings
 from misgiving.errors import ConfigError, DataError
 from misgiving.inputs.augmentation import Augmentation

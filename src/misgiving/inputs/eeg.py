@@ -15,7 +15,8 @@ from misgiving.data.chunks import Chunk, Interval, Part, SignalArray
 from misgiving.data.decoding import edf
 from misgiving.data.decoding.recording import Recording, of_array
 from misgiving.data.examples import WINDOW_MARK, LeftOut
-from misgiving.data.readers import Listing, intervals, npz, tables
+from misgiving.data.readers import intervals, npz, tables
+from misgiving.data.readers.found_files import Listing
 from misgiving.errors import DataError
 from misgiving.inputs.base import Problems
 from misgiving.inputs.signals import LOWEST_AUDIO_RATE, PICTURE_HEIGHT, PICTURE_WIDTH, Signals

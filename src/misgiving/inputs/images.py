@@ -16,7 +16,8 @@ from misgiving.data import pixels
 from misgiving.data.chunks import Chunk, Part, rows_at_once
 from misgiving.data.decoding import Decoded, dicom, images
 from misgiving.data.decoding.tones import Page, Tones
-from misgiving.data.readers import Listing, idx, npz
+from misgiving.data.readers import idx, npz
+from misgiving.data.readers.found_files import Listing
 from misgiving.data.settings import DataSettings
 from misgiving.errors import ConfigError, DataError
 from misgiving.inputs import image_corruptions

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from misgiving.data.chunks import Chunk, Part
-from misgiving.data.readers import Listing, columns, tables, text_tables
+from misgiving.data.readers import columns, tables, text_tables
+from misgiving.data.readers.found_files import Listing
 from misgiving.data.readers.text_tables import TextTable
 from misgiving.data.settings import DataSettings
 from misgiving.errors import DataError

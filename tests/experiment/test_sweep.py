@@ -162,8 +162,8 @@ def test_names_stay_text_and_a_report_needs_no_model(digits, tmp_path):
     write_class_folders(tmp_path / "images", digits[0][:90], names[digits[1][:90] % 3])
     np.savez(
         "site.npz",
-        x=digits[0][:90],
-        y=names[digits[1][:90] % 3],
+        x=digits[0][90:180],
+        y=names[digits[1][90:180] % 3],
         corruption=names[np.arange(90) % 3],
         risk=np.arange(90),
     )

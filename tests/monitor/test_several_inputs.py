@@ -122,6 +122,9 @@ def test_data_frames_are_their_rows():
     monitor.calibrate(frame(*new)[0])
     expected.calibrate(new[0])
     assert_same(monitor.assess(frame(*val)[0]), expected.assess(val[0]))
+    assert_same(monitor.assess(frame(*val)[0].iloc[:, ::-1].assign(note=1)), expected.assess(val[0]))
+    with pytest.raises(DataError, match=r"lacks columns.*: a"):
+        monitor.assess(frame(*val)[0].rename(columns={"a": "z"}))
     assert misgiving.inputs.batch_format.as_column(pd.DataFrame({"text": ["a", "b"]})) == ["a", "b"]
 
 

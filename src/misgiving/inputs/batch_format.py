@@ -9,6 +9,7 @@ from torch import Tensor
 
 from misgiving.errors import DataError
 from misgiving.utils.batches import Column, Inputs, as_tensor, columns_of
+from misgiving.utils.console import listing
 
 LABEL_KEYS = ("labels", "label", "label_ids", "target", "targets", "y", "class")
 ID_KEYS = ("id", "ids", "idx", "index", "path", "file_name", "filename")
@@ -51,7 +52,8 @@ class BatchFormat:
 
     The model takes `count` columns. Those of a dict, or those that go by keyword, have `names`. They become the
     arguments of the call if they are "unpacked"; else the model gets them "together", or its "lone" one by itself.
-    `renamed` pairs a key of the batch with the argument that it stands for.
+    `renamed` pairs a key of the batch with the argument that it stands for. `frame_columns` are the titles of the
+    data frame that training gave, in their order.
     """
 
     inputs_at: tuple[int, ...] = (0,)
@@ -63,6 +65,7 @@ class BatchFormat:
     optional_names: tuple[str, ...] = ()
     passed: Literal["lone", "unpacked", "together"] = "lone"
     renamed: tuple[tuple[str, str], ...] = ()
+    frame_columns: tuple[str, ...] = ()
 
     def split(self, batch: Any) -> Parts:
         batch = as_record(batch)
@@ -88,7 +91,7 @@ class BatchFormat:
 
     def inputs(self, given: Any) -> Inputs:
         """What the model is called with, from the inputs that `split` gave."""
-        given = as_record(given)
+        given = self._in_training_order(as_record(given))
         if isinstance(given, Mapping):
             given = {name: given[key] for key, name in self.renamed if key in given} | dict(given)
             if missing := [name for name in self.names if name not in given] or ["a tensor"] * (not self.names):
@@ -105,13 +108,28 @@ class BatchFormat:
                 inputs = inputs[0] if self.passed == "lone" else dict(zip(self.names, inputs, strict=True))
         return inputs
 
+    def _in_training_order(self, given: Any) -> Any:
+        titles = frame_columns_of(given)
+        if not (titles and self.frame_columns) or titles == self.frame_columns:
+            return given
+        if missing := [title for title in self.frame_columns if title not in titles]:
+            raise DataError(f"The data frame lacks columns that the training data had: {listing(missing)}.")
+        return given.iloc[:, [titles.index(title) for title in self.frame_columns]]
+
+
+def frame_columns_of(values: Any) -> tuple[str, ...]:
+    return tuple(map(str, values.columns)) if hasattr(values, "iloc") and values.ndim == 2 else ()
+
 
 def check_rows(inputs: Inputs) -> Inputs:
     lengths = {
         name: len(x) if np.ndim(x[:1] if isinstance(x, list) else x) else 0 for name, x in columns_of(inputs).items()
     }
     if len(set(lengths.values())) > 1:
-        raise DataError(f"Each input of the model needs a row for each example, but their lengths are {lengths}.")
+        raise DataError(
+            f"Each input of the model needs a row for each example, but their lengths are {lengths}. If it takes "
+            "offsets or time-first sequences, wrap it in a module that makes those from padded rows."
+        )
     return inputs
 
 

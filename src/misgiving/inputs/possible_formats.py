@@ -17,6 +17,7 @@ from misgiving.inputs.batch_format import (
     as_record,
     column_or_none,
     could_be_labels,
+    frame_columns_of,
     is_mask,
 )
 
@@ -82,7 +83,7 @@ def _for_items(items: list[Any], base: BatchFormat, signature: _Signature) -> It
         yield from _for_items(list(first), base, signature) if len(first) > 1 else []
         yield base
     elif len(items) == 1:
-        yield base
+        yield replace(base, frame_columns=frame_columns_of(first))
     else:
         base, names = replace(base, count=len(items)), _argument_names([first, *items[1:]], signature)
         if len(names) == len(items) or signature.any_place:

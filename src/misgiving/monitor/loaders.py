@@ -32,7 +32,8 @@ class RawBatch(NamedTuple):
 def _is_one_batch(data: Any) -> bool:
     if isinstance(data, tuple | list) and len(data) > 1:  # as in (images, labels)
         holds_inputs = isinstance(data[0], Outputs | Mapping) or getattr(data[0], "ndim", 0) > 1
-        return holds_inputs and could_be_labels(data[-1])
+        is_list_of_inputs = isinstance(data, tuple) and isinstance(data[0], list) and len(data[0]) > len(data)
+        return (holds_inputs or is_list_of_inputs) and could_be_labels(data[-1])
     return isinstance(data, Outputs | Tensor | np.ndarray | Mapping) or getattr(data, "ndim", 0) > 1
 
 
@@ -85,6 +86,10 @@ class Loader:
             holds_samples = len(self.data) and (isinstance(data, Dataset) or is_single(self.data[0]))
             self.rows = range(len(self.data)) if holds_samples else None
 
+    @property
+    def _is_batched(self) -> bool:
+        return isinstance(self.data, DataLoader) and self.data.batch_sampler is not None
+
     @staticmethod
     def _sampled_rows(loader: DataLoader) -> list[int] | None:
         if isinstance(loader.dataset, IterableDataset) or loader.batch_sampler is None:
@@ -121,7 +126,7 @@ class Loader:
         items = iter(self.data)
         for first in items:
             everything = chain([first], items)
-            are_samples = not isinstance(self.data, DataLoader) and self.is_single(first)
+            are_samples = not self._is_batched and self.is_single(first)
             yield from _by_length(enumerate(everything)) if are_samples else map(RawBatch, everything)
 
     def __iter__(self) -> Iterator[RawBatch]:
@@ -143,7 +148,7 @@ class Loader:
         else:
             items = iter(self.data)
             found = [item for _, item in zip(range(1), items, strict=False)]
-            are_samples = bool(found) and not isinstance(self.data, DataLoader) and self.is_single(found[0])
+            are_samples = bool(found) and not self._is_batched and self.is_single(found[0])
             found += [item for _, item in zip(range(times * (_BATCH_SIZE if are_samples else 1)), items, strict=False)]
             self.data = chain(found, items) if items is self.data else self.data
             found = [batch.content for batch in _by_length(enumerate(found))] if are_samples else found

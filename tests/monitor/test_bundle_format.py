@@ -29,7 +29,8 @@ def test_the_fields_of_format_2(tmp_path):
         {
             "": "format classes blueprint weights_fingerprint scores widths risk_offset temperature checksum",
             "inputs": "kind shape ranges.0.floats ranges.0.smallest_peak ranges.0.largest_peak",
-            "inputs.format": "inputs_at labels_at ids_at length count names optional_names passed renamed frame_columns",
+            "inputs.format": "inputs_at labels_at ids_at length count names optional_names passed "
+            "renamed frame_columns",
             "model": "output scores.meaning scores.floor convolutions padding unpack one_at_a_time needs_two",
             "model.sources": "layer module side call batch_axis batch_last channel_axis pooling columns",
             "cues": "name layer median spread risk_weight novelty_weight two_sided",

@@ -86,9 +86,10 @@ class Loader:
             holds_samples = len(self.data) and (isinstance(data, Dataset) or is_single(self.data[0]))
             self.rows = range(len(self.data)) if holds_samples else None
 
-    @property
-    def _is_batched(self) -> bool:
-        return isinstance(self.data, DataLoader) and self.data.batch_sampler is not None
+    def _is_sample(self, item: Any) -> bool:
+        if not isinstance(self.data, DataLoader):
+            return self.is_single(item)
+        return self.data.batch_sampler is None and is_sample(item)
 
     @staticmethod
     def _sampled_rows(loader: DataLoader) -> list[int] | None:
@@ -126,7 +127,7 @@ class Loader:
         items = iter(self.data)
         for first in items:
             everything = chain([first], items)
-            are_samples = not self._is_batched and self.is_single(first)
+            are_samples = self._is_sample(first)
             yield from _by_length(enumerate(everything)) if are_samples else map(RawBatch, everything)
 
     def __iter__(self) -> Iterator[RawBatch]:
@@ -148,7 +149,7 @@ class Loader:
         else:
             items = iter(self.data)
             found = [item for _, item in zip(range(1), items, strict=False)]
-            are_samples = bool(found) and not self._is_batched and self.is_single(found[0])
+            are_samples = bool(found) and self._is_sample(found[0])
             found += [item for _, item in zip(range(times * (_BATCH_SIZE if are_samples else 1)), items, strict=False)]
             self.data = chain(found, items) if items is self.data else self.data
             found = [batch.content for batch in _by_length(enumerate(found))] if are_samples else found

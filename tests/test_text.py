@@ -21,7 +21,7 @@ from misgiving.data.splits import make_splits
 from misgiving.errors import DataError
 from misgiving.inputs import KINDS, Images, Text
 from misgiving.inputs.detection import kind_at
-from misgiving.inputs.text import texts_in
+from misgiving.inputs.text import encoded, texts_in
 from misgiving.inputs.text_corruptions import CORRUPTIONS
 from misgiving.networks.blueprint import METHODS
 from misgiving.nn.ngrams import HashedNgrams
@@ -200,3 +200,7 @@ def test_a_corruption_grows_with_its_strength_and_leaves_some_text(name):
     results = [[change(text, strength, generator) for text in texts] for strength in strengths]
     changed = [sum(new != old for new, old in zip(result, texts, strict=True)) for result in results]
     assert changed == sorted(changed) and changed[0] > 0 and all(map(all, results))
+
+
+def test_a_space_that_does_not_break_is_a_space():
+    assert torch.equal(encoded("my\xa0order"), encoded("my order"))

@@ -43,7 +43,7 @@ def copies_in(sets: Sequence[Examples], kept_together: bool) -> tuple[list[str],
     _, first, where = np.unique(digests, return_index=True, return_inverse=True)
     originals = first[where]
     if not len(copies := np.flatnonzero(originals != np.arange(len(digests)))):
-        return ["Copies: none."], []
+        return ["Copies among the inputs that are used: none."], []
     pairs = listing([f"{ids[row]} = {ids[originals[row]]}" for row in copies], 3)
     place = "are never" if kept_together else "under data.rules=1 can be"
     lines = [f"Copies: {len(copies):,} inputs repeat another one, and {place} in another split than it: {pairs}."]

@@ -32,7 +32,7 @@ def encoded(text: str) -> Tensor:
     """Zeros pad a batch, so a text holds none."""
     if len(text) > MAX_CHARACTERS:
         raise DataError(f"the text is too long: the limit is {MAX_CHARACTERS:,} characters")
-    plain = unicodedata.normalize("NFC", text.replace("\0", " ").replace("\r\n", "\n").strip())
+    plain = unicodedata.normalize("NFC", text.replace("\0", " ").replace("\xa0", " ").replace("\r\n", "\n").strip())
     return torch.from_numpy(np.frombuffer(bytearray(plain.encode(errors="replace")), np.uint8))
 
 

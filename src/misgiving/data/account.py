@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from misgiving.data.examples import Examples, LeftOut
-from misgiving.data.groups import Groups
+from misgiving.data.groups import Groups, first_with_equal
 from misgiving.utils.console import listing
 
 _NAMED = 5
@@ -40,8 +40,7 @@ def copies_in(sets: Sequence[Examples], kept_together: bool) -> tuple[list[str],
     digests, ids, labels = (
         np.concatenate([getattr(part, name) for part in sets]) for name in ("digests", "ids", "labels")
     )
-    _, first, where = np.unique(digests, return_index=True, return_inverse=True)
-    originals = first[where]
+    originals = first_with_equal(digests)
     if not len(copies := np.flatnonzero(originals != np.arange(len(digests)))):
         return ["Copies among the inputs that are used: none."], []
     pairs = listing([f"{ids[row]} = {ids[originals[row]]}" for row in copies], 3)

@@ -77,7 +77,7 @@ def shared_with(names: np.ndarray, others: np.ndarray) -> np.ndarray:
     return (names != "") & np.isin(names, np.unique(others))
 
 
-def _first_with_equal(values: np.ndarray) -> np.ndarray:
+def first_with_equal(values: np.ndarray) -> np.ndarray:
     _, first, where = np.unique(values, return_index=True, return_inverse=True)
     return first[where]
 
@@ -90,7 +90,7 @@ def _units(examples: Examples, settings: DataSettings) -> tuple[str, np.ndarray]
     elif settings.rules == 1:
         unit, own = "input", np.arange(len(examples))
     else:
-        unit, own = "input", _first_with_equal(examples.digests)[_first_with_equal(examples.sources)]
+        unit, own = "input", first_with_equal(examples.digests)[first_with_equal(examples.sources)]
     if (names != "").any():
         unit, own = title, np.where(names != "", len(examples) + np.unique(names, return_inverse=True)[1], own)
     return unit, np.unique(own, return_inverse=True)[1]

@@ -87,7 +87,7 @@ class BatchFormat:
         inputs = tuple(items[place] for place in self.inputs_at)
         if is_mask(labels := items.get(self.labels_at), inputs[0]) and not could_be_labels(labels):
             raise DataError("The batch has a mask in place of its labels. Fit the monitor on batches with that mask.")
-        return Parts(inputs[0] if len(inputs) == 1 else inputs, items.get(self.labels_at), items.get(self.ids_at))
+        return Parts(inputs[0] if len(inputs) == 1 else inputs, labels, items.get(self.ids_at))
 
     def inputs(self, given: Any) -> Inputs:
         """What the model is called with, from the inputs that `split` gave."""

@@ -22,7 +22,7 @@ def kind_at(path: Path, kinds: Kinds, settings: DataSettings) -> type[InputKind]
     """What most files at `path` are; failing that, what a table or an array there holds. Earlier kinds win a tie."""
     path = path.expanduser()
     files = list(islice(folder.walk(path), _FILES_LOOKED_AT)) if path.is_dir() else [path]
-    if path.is_file() and path.suffix.lower() in tables.SUFFIXES and (kind := _listed_in(path, kinds, settings)):
+    if tables.is_table(path) and (kind := _listed_in(path, kinds, settings)):
         return kind
     counts = Counter({kind: len(kind.files_among(files)) for kind in kinds})
     # Annotations or transcripts can stand beside each image or clip, so they must clearly outnumber those.
@@ -44,7 +44,7 @@ def _listed_in(table: Path, kinds: Kinds, settings: DataSettings) -> type[InputK
     texts = columns.flat(columns.TEXTS, settings.text_column)
     with suppress(DataError):  # reading the data names the cause
         if label_tables.header_with_files(table, settings):
-            files = list(folder.walk(table.parent)) + label_tables.files_named_in(table, settings)
+            files = label_tables.files_around(table, settings)
             for kind in kinds:
                 index = FileIndex(kind.files_among(files))
                 found = FileTable.of(table, index, settings, labelled=False)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,7 +71,7 @@ class Loader:
 
     def __init__(self, data: Any, title: str, is_single: Callable[[Any], bool] = is_sample) -> None:
         self.title, self.is_single = title, is_single
-        self.dataset = getattr(data, "dataset", data) if isinstance(data, DataLoader) else data
+        self.dataset = data.dataset if isinstance(data, DataLoader) else data
         self.data: Any = [data] if _is_one_batch(data) else data
         self.rows: Sequence[int] | None = None
         if isinstance(data, str | Path) or not (hasattr(self.data, "__iter__") or hasattr(self.data, "__getitem__")):
@@ -148,9 +148,9 @@ class Loader:
             found = [self.data[place] for place in spread(len(self.data), times * _BATCHES_LOOKED_AT)]
         else:
             items = iter(self.data)
-            found = [item for _, item in zip(range(1), items, strict=False)]
+            found = list(islice(items, 1))
             are_samples = bool(found) and self._is_sample(found[0])
-            found += [item for _, item in zip(range(times * (_BATCH_SIZE if are_samples else 1)), items, strict=False)]
+            found += islice(items, times * (_BATCH_SIZE if are_samples else 1))
             self.data = chain(found, items) if items is self.data else self.data
             found = [batch.content for batch in _by_length(enumerate(found))] if are_samples else found
         if not found:

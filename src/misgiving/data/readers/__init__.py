@@ -35,7 +35,7 @@ def read(
     parts = _joined(list(results)) if purpose == "scoring" and path.is_dir() else next(results, {})
     account = found.account(kind)
     if not parts:
-        if path.is_file() and path.suffix.lower() in tables.SUFFIXES and kind.lines_are_inputs:
+        if tables.is_table(path) and kind.lines_are_inputs:
             raise DataError(
                 f"{path} has no known column of text, or of files in its folder. Its first row must be a header: "
                 f"{listing(tables.first_row(path))}. data.text_column or data.file_column can name the column. "
@@ -74,9 +74,9 @@ def _files(found: Listing, kind: type["InputKind"]) -> dict[str, Part]:
     path, settings = found.path, found.settings
     if settings.rules == 1:
         return first_release.entries(path, found.take(first_release.known_among(kind.files_among(found.files)))).parts()
-    is_table = path.is_file() and path.suffix.lower() in tables.SUFFIXES
+    is_table = tables.is_table(path)
     if is_table:
-        files = kind.files_among(list(folder.walk(path.parent)) + label_tables.files_named_in(path, settings))
+        files = kind.files_among(label_tables.files_around(path, settings))
     else:
         files = kind.files_among(found.files) if path.is_dir() else found.files
     if found.labelled:
@@ -87,5 +87,5 @@ def _files(found: Listing, kind: type["InputKind"]) -> dict[str, Part]:
     if not found.take(files):
         return {}
     if not (found.labelled or is_table):
-        return Entries(path, files, [UNSPLIT] * len(files), [""] * len(files)).parts()
+        return Entries.unlabelled(path, files).parts()
     return labelled_files.read(found, kind, files, is_table)

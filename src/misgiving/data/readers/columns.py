@@ -157,7 +157,7 @@ def label_in(table: Table, place: int, line: int, cell: str) -> str:
     """By its name, where a Parquet file stores numbers and their names."""
     if cell.startswith('["') or (cell.startswith("[") and cell[1:2].isdigit() and table.separator == ""):
         raise table.error(line, f"it has several labels, {cell}, but each input can have only one")
-    names = (table.names or {}).get(table.keys[place])
+    names = table.class_names(place)
     if names is None or not cell.lstrip("-").isdigit():
         return cell
     if int(cell) >= len(names):

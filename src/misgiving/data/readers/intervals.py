@@ -85,7 +85,7 @@ class _Recordings:
         self.durations: dict[Path, float] = {}
 
     def find(self, name: str) -> Path:
-        found = [self.index.files[row] for row in self.index.find(name, self.table) if self.index.is_at(row, name)]
+        found = [self.index.files[row] for row in self.index.meant_by(name, self.table)]
         if (direct := self.table.parent / name.replace("\\", "/")).is_file():
             found = [direct]
         if len(found) != 1:

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from misgiving.data.chunks import SUBFOLDER
 from misgiving.data.names import column_key, split_words
 from misgiving.data.readers import columns
+from misgiving.data.readers.folder import walk
 from misgiving.data.readers.layout import Entries, folders_of, ids_of, person_among, splits_named
 from misgiving.data.readers.tables import Table, find_header
 from misgiving.data.settings import DataSettings
@@ -45,7 +46,12 @@ class FileIndex:
             return rows
         beside = table.parent / PurePosixPath(name.replace("\\", "/"))
         likeness = [self._likeness(self.files[row], folders, beside, table) for row in rows]
-        return [row for row, value in zip(rows, likeness, strict=True) if value == max(likeness)]
+        best = max(likeness)
+        return [row for row, value in zip(rows, likeness, strict=True) if value == best]
+
+    def meant_by(self, name: str, table: Path) -> list[int]:
+        """Those of them that also lie where the name says."""
+        return [row for row in self.find(name, table) if self._is_at(row, name)]
 
     def _named(self, stem: str, folders: list[str]) -> list[int]:
         """Many patients' folders may each hold a file of one name."""
@@ -66,7 +72,7 @@ class FileIndex:
         in_split = split is not None and split in splits_named(set(file.parts[len(table.parts) - 1 : -1])).values()
         return file == beside, file.parent == beside.parent, shared, in_split
 
-    def is_at(self, row: int, name: str) -> bool:
+    def _is_at(self, row: int, name: str) -> bool:
         """False if the name has a folder, and the file lies in another while such a folder exists."""
         folder = _plain(PurePosixPath(name.replace("\\", "/")).parent.name)
         return not folder or folder == _plain(self.files[row].parent.name) or folder not in self.folders
@@ -114,8 +120,7 @@ class FileTable:
     def candidates(self, index: FileIndex) -> Iterator[tuple[int, list[str], list[int]]]:
         """Each line with its cells, and the rows of the files that it could mean."""
         for line, cells in self.table.rows():
-            name = cells[self.file]
-            yield line, cells, [row for row in index.find(name, self.table.path) if index.is_at(row, name)]
+            yield line, cells, index.meant_by(cells[self.file], self.table.path)
 
     def listed(self, index: FileIndex, splits: list[str]) -> Iterator[tuple[int, list[str], int | None]]:
         """The same with one row or none. Test files are often numbered as the training files are."""
@@ -154,8 +159,8 @@ def header_with_files(path: Path, settings: DataSettings) -> Table | None:
     return find_header(path, lambda keys: len(known.intersection(keys)) * bool(files.intersection(keys)))
 
 
-def files_named_in(path: Path, settings: DataSettings) -> list[Path]:
-    """Those that a table names by a path, and that lie outside its folder."""
+def files_around(path: Path, settings: DataSettings) -> list[Path]:
+    """Those in a table's folder, and those elsewhere that it names by a path."""
     table, found = header_with_files(path, settings), []
     known = columns.flat([columns.FILES], settings.file_column)
     places = [place for place, key in enumerate(table.keys if table else []) if key in known]
@@ -167,7 +172,8 @@ def files_named_in(path: Path, settings: DataSettings) -> list[Path]:
             if name.startswith(("../", "/")) or name[1:3] == ":/"
         ]
     inside = path.parent.resolve()
-    return [file for file in dict.fromkeys(found) if file.is_file() and not file.resolve().is_relative_to(inside)]
+    outside = [file for file in dict.fromkeys(found) if file.is_file() and not file.resolve().is_relative_to(inside)]
+    return [*walk(path.parent), *outside]
 
 
 def apply(
@@ -204,12 +210,8 @@ def _write(
 ) -> None:
     table, (name,) = source.table, ids_of(entries.root, [source.table.path])
     split = split_words(table.path.stem)[0]
-    further = {
-        place: key
-        for place, key in enumerate(table.keys)
-        if key and place not in (source.file, source.label, source.split)
-    }
-    for key in further.values():
+    further = table.further_columns(source.file, source.label, source.split)
+    for key in further:
         entries.columns.setdefault(key, [""] * len(entries.files))
     for line, cells, row in rows:
         if row is None:
@@ -228,7 +230,7 @@ def _write(
             entries.splits[row] = columns.split_in(table, line, cells[source.split])
         elif split and (entries.splits[row] != "test" or split == "test"):
             entries.splits[row] = split
-        for place, key in further.items():
+        for key, place in further.items():
             entries.columns[key][row] = cells[place]
-    if source.label is not None:
-        entries.names = (table.names or {}).get(table.keys[source.label], entries.names)
+    if (names := table.class_names(source.label)) is not None:
+        entries.names = names

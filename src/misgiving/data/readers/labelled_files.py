@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from misgiving.data.chunks import UNSPLIT, Part
+from misgiving.data.chunks import Part
 from misgiving.data.groups import names_people
 from misgiving.data.readers import columns, folder, label_tables, tables
 from misgiving.data.readers.found_files import Listing
@@ -63,7 +63,7 @@ def _to_score(root: Path, table: FileTable, index: FileIndex) -> dict[str, Part]
         for _, cells, rows in table.candidates(index)
         for file in [index.files[row] for row in rows] or [root / cells[table.file]]
     ]
-    return Entries(root, files, [UNSPLIT] * len(files), [""] * len(files)).parts()
+    return Entries.unlabelled(root, files).parts()
 
 
 def _origin_of_labels(root: Path, used: list[FileTable]) -> str:

@@ -51,6 +51,10 @@ class Entries:
         subfolders = {SUBFOLDER: [place.subfolder for place in found]}
         return cls(root, files, [place.split for place in found], [place.label for place in found], subfolders)
 
+    @classmethod
+    def unlabelled(cls, root: Path, files: list[Path]) -> "Entries":
+        return cls(root, files, [UNSPLIT] * len(files), [""] * len(files))
+
     def add_patients(self, patients: list[str]) -> None:
         """Under running numbers, so that no report shows an identifier.
 

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -36,9 +36,16 @@ class Table:
     separator: str = ""
     names: dict[str, list[str]] | None = None
 
-    @property
+    @cached_property
     def keys(self) -> list[str]:
         return [column_key(title) for title in self.titles]
+
+    def class_names(self, place: int | None) -> list[str] | None:
+        return None if place is None or self.names is None else self.names.get(self.keys[place])
+
+    def further_columns(self, *used: int | None) -> dict[str, int]:
+        """The place of each titled column besides the `used` ones."""
+        return {key: place for place, key in enumerate(self.keys) if key and place not in used}
 
     def rows(self) -> Rows:
         """Without empty rows and repeats of the header, and each as long as the header."""
@@ -60,6 +67,10 @@ class Table:
 
     def error(self, line: int, cause: object) -> DataError:
         return DataError(f"{self.path}, line {line}: {cause}.")
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and path.is_file()
 
 
 @contextmanager

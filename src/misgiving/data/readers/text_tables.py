@@ -46,11 +46,7 @@ class TextTable:
 
     def chunks(self, split: str | None, prefix: str, labelled: bool) -> Iterator[Chunk]:
         rows, table = self.rows(split), self.table
-        further = {
-            key: place
-            for place, key in enumerate(table.keys)
-            if key and place not in (self.text, self.label, self.split)
-        }
+        further = table.further_columns(self.text, self.label, self.split)
         id_place = further.pop("id", None)
         while some := list(islice(rows, CHUNK_ROWS)):
             ids = [
@@ -95,7 +91,7 @@ def read(root: Path, tables: list[TextTable], labelled: bool) -> dict[str, Part]
 
     def part(split: str) -> Part:
         first = members[split][0][0]
-        names = (first.table.names or {}).get(first.table.keys[first.label]) if first.label is not None else None
+        names = first.table.class_names(first.label)
         origin = str(first.table.path if len(members[split]) == 1 else root)
         return Part(
             origin,

@@ -26,6 +26,8 @@ def run(arguments: Namespace) -> None:
             raise ConfigError(f"{key} belongs to training, which evaluate does not repeat. Use `misgiving train`.")
     choices = {group: earlier.config[group]["name"] for group in ("model", "data")}
     choices = {group: name for group, name in choices.items() if (CONF / group / f"{name}.yaml").exists()}
+    if earlier.config["net"]["name"] in ("pretrained", "own"):  # the size of the standard shifts follows it
+        choices["net"] = earlier.config["net"]["name"]
     if "shift" not in keys:
         shifts = dict.fromkeys(
             entry.shift for entry in earlier.record.sets if entry.shift in earlier.config.get("shift", {})

@@ -8,37 +8,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from pkgutil import resolve_name
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
-from torch import nn
 
 from misgiving.cli.writers import Columns
 from misgiving.data import readers
 from misgiving.data.account import left_out_lines
 from misgiving.data.chunks import Chunk
+from misgiving.data.decoding.tones import Tones
 from misgiving.data.examples import LeftOut
 from misgiving.data.names import as_text
 from misgiving.data.settings import DataSettings
 from misgiving.errors import ConfigError
-from misgiving.inputs import InputKind
+from misgiving.inputs import CustomInputs, InputKind
 from misgiving.inputs.images import TransformedImages
 from misgiving.monitor import Assessment, Monitor, load
+from misgiving.networks.own import import_network
 from misgiving.utils.allocator import keep_freed_memory
 from misgiving.utils.console import progress, say
-
-
-def _own_model(name: str) -> tuple[nn.Module, Any]:
-    sys.path.insert(0, str(Path.cwd()))
-    try:
-        function = resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ConfigError(f"--model {name} cannot be imported as package.module:function: {error}") from error
-    match function() if callable(function) else None:
-        case (nn.Module() as network, preprocessing) if callable(preprocessing) or isinstance(preprocessing, InputKind):
-            return network, preprocessing
-    raise ConfigError(f"--model {name} must be a function that returns (network, preprocessing).")
 
 
 def _path_on(line: str) -> str:
@@ -93,14 +81,15 @@ class FileScorer:
     @classmethod
     def of(cls, arguments: Namespace, in_time_order: bool) -> "FileScorer":
         keep_freed_memory()
-        network, preprocessing = _own_model(arguments.model) if arguments.model else (None, None)
-        monitor = load(arguments.bundle, network)
+        network, preprocessing = import_network(arguments.model) if arguments.model else (None, None)
+        monitor = load(arguments.bundle, None if network is None else (network, preprocessing))
         if monitor.kind is None:
             raise ConfigError("This bundle was fitted to embeddings, so it cannot read files. Use it from Python.")
-        kind = (
-            TransformedImages(monitor.kind.shape, transform=preprocessing) if callable(preprocessing) else preprocessing
-        )
-        kind = kind or monitor.kind
+        kind = preprocessing if isinstance(preprocessing, InputKind) else monitor.kind
+        if callable(preprocessing) and not kind.lines_are_inputs:
+            kind = TransformedImages(kind.shape, getattr(kind, "tones", Tones()), transform=preprocessing)
+        elif network is not None and (isinstance(kind, CustomInputs) or getattr(kind, "normalisation", None)):
+            raise ConfigError(f"--model {arguments.model} must be a function that returns (network, preprocessing).")
         if arguments.channels is not None:
             kind = kind.with_channels([name.strip() for name in arguments.channels.split(",")])
         return cls(

@@ -5,8 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from misgiving.errors import ConfigError, DataError
-from misgiving.report.console import print_summary
-from misgiving.report.html import write_report
+from misgiving.report.comparison import compare
 from misgiving.report.publish import publish
 from misgiving.report.study import Study
 from misgiving.runs import RECORD, REPORT, Run, find_runs
@@ -28,8 +27,6 @@ def run(arguments: Namespace) -> None:
     own = [folder.resolve() for folder in arguments.folders] == [target.resolve()]
     if (target / REPORT).exists() and not (own or arguments.overwrite):
         raise ConfigError(f"{target} holds a report already. Choose another folder, or pass --overwrite.")
-    study = Study(list(runs.values()))
-    print_summary(study)
-    print(f"\nReport: {write_report(study, target, failed).resolve()}")
+    print(f"\nReport: {compare(list(runs.values()), target, failed).resolve()}")
     if arguments.wandb:
-        print(f"W&B report: {publish(study)}")
+        print(f"W&B report: {publish(Study(list(runs.values())))}")

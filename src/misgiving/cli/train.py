@@ -5,14 +5,19 @@ import sys
 from pathlib import Path
 
 import hydra
+from hydra.core.config_store import ConfigStore
 
 import misgiving
 from misgiving.experiment import launchers
 from misgiving.experiment.task import task
 
 CONF = Path(misgiving.__file__).parent / "conf"
-_PATH_OVERRIDE = re.compile(r"(\+*(?:[\w.]+\.(?:path|root|dir)|store|warm_start|evaluate))=([^'\"$].*)", re.DOTALL)
-_NAMES_OVERRIDE = re.compile(r"(\+*data\.(?:held_out|known|classes|channels|group|\w+_column))=(.*)", re.DOTALL)
+_PATH_OVERRIDE = re.compile(
+    r"(\+*(?:[\w.]+\.(?:path|root|dir|source|files)|store|warm_start|evaluate))=([^'\"$].*)", re.DOTALL
+)
+_NAMES_OVERRIDE = re.compile(
+    r"(\+*(?:net\.classes|data\.(?:held_out|known|classes|channels|group|\w+_column)))=(.*)", re.DOTALL
+)
 _PLAIN_PATH = re.compile(r"(?!(?:true|false|inf|nan)$)[a-z/][\w/.-]*", re.ASCII | re.IGNORECASE)
 _CHANGED_BY_PARSING = re.compile(
     r"(?<![^\[,\s])([+-]?[\d_]*\.\d[\d_]*|[+-]?\d[\d_]*\.?(?:e[+-]?\d+)?|true|false|inf|nan)(?![^],\s])", re.IGNORECASE
@@ -40,9 +45,18 @@ def _is_override(argument: str) -> bool:
     return argument.startswith("~") or ("=" in argument and not argument.startswith("-"))
 
 
+def _offer_other_detectors(arguments: list[str]) -> None:
+    """A name that has no config file is taken for one of pytorch-ood's. The job refuses it if there is none."""
+    ours = {file.stem for file in (CONF / "detector").iterdir()}
+    chosen = " ".join(word.partition("=")[2] for word in arguments if word.lstrip("+").startswith("detector="))
+    for name in set(re.findall(r"\w+", chosen)) - ours:
+        ConfigStore.instance().store(name, {name: {"_target_": "misgiving.detectors.PytorchOOD"}}, group="detector")
+
+
 def train(arguments: list[str]) -> None:
     sweep = any(word in ("-m", "--multirun") or word.startswith(("sweep=", "launcher=")) for word in arguments)
     launchers.prepare(arguments)
+    _offer_other_detectors(arguments)
     # Hydra reads sys.argv, and wants its overrides in one row.
     sys.argv = [sys.argv[0], *sorted((_quoted(argument, sweep) for argument in arguments), key=_is_override)]
     hydra.main(str(CONF), "config", version_base="1.3")(task)()

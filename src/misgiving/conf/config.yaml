@@ -2,20 +2,32 @@ defaults:
   - _self_
   - model: exvdp
   - recipe: default
+  - detector: all
   - net: auto
   - shift: []  # each data set brings its standard suite
   - data: digits
-  - detector: all
   - trainer: default
   - logger: wandb
+  - row: null
   - sweep: null
   - launcher: null
   - override hydra/job_logging: none
 
 seed: 0
 warm_start: null  # a run folder whose weights training starts from
-store: outputs/store  # trained weights, shared by all runs
+store: outputs/store  # trained weights and the features of pretrained networks, shared by all runs
+scores_only: false  # write no bundle and no report
 evaluate: null  # set by `misgiving evaluate`: the run whose model is used in place of training
+
+net:
+  source: null  # for pretrained, a model's name or folder; for own, package.module:function
+  classes: null  # for own: the data's class names, in the order of the network's outputs
+  costly: false  # shifts then take fewer samples
+  size: null  # the remaining ones are for pretrained
+  hidden: 0
+  fine_tune: false
+  fine_tune_epochs: 3
+  fine_tune_rate: 2e-5
 
 recipe: {net: null, width: null, activation: null, dropout: null, shift: null}  # older names of net.* and recipe.crop
 
@@ -58,10 +70,16 @@ monitor:
   layers: null
   ablation: false  # also score risk and novelty without each kind of cue
 
+benchmark:  # of sweep=real_world
+  files: null  # the folder with its data; by default the data root
+  row: null  # each row sets these three
+  splits: 1
+  final: false  # whether the row was kept out of development
+
 statistical:
   sigmas: [0.05, 0.1, 0.2, 0.3, 0.4, 0.5]
   confidence: 0.99
-  samples: 2000
+  samples: ${pick:${net.costly},{true:24},2000}
 
 streams:
   count: 1000

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from misgiving.inputs import InputKind
 
 
+def data_root(root: str | None) -> Path:
+    return Path(root or os.environ.get("MISGIVING_DATA") or user_cache_path("misgiving")).expanduser()
+
+
 @dataclass(frozen=True)
 class Library:
     """The data root, whether downloads into it are allowed, and the kind of input that is wanted."""
@@ -30,8 +34,7 @@ class Library:
 
     @classmethod
     def at(cls, root: str | None, download: bool, kind: type["InputKind"], settings: DataSettings) -> "Library":
-        place = root or os.environ.get("MISGIVING_DATA") or user_cache_path("misgiving")
-        return cls(Path(place).expanduser(), download, kind, settings)
+        return cls(data_root(root), download, kind, settings)
 
     def data_set(self, name: str, path: str | None, splits: tuple[str, ...]) -> dict[str, Part]:
         """`splits` are those that the caller needs of an official data set."""

@@ -1,5 +1,6 @@
 """Training, validation and test sets, with one seeded split that no run's seed changes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,8 @@ from misgiving.utils.console import listing
 
 if TYPE_CHECKING:
     from misgiving.inputs import InputKind
+
+    Adapt = Callable[[InputKind], InputKind]
 
 _MOST_VALIDATION = 5000
 _ENOUGH_LEFT = 100  # of a split that came with the data, after those that training shares
@@ -144,6 +147,9 @@ def _held_out(settings: DataSettings, classes: list[str], notes: list[str]) -> l
     chosen = [name for name in classes if known and name not in known.values()]
     if settings.held_out == "auto":
         return chosen or classes[-max(1, len(classes) // 5) :]
+    if isinstance(share := settings.held_out, float) and 0 < share < 1 and find_class(str(share), classes) is None:
+        order = np.random.default_rng(settings.split_seed).permutation(len(classes))
+        return chosen + [classes[place] for place in order[-max(1, round(share * len(classes))) :]]
     are_named = settings.rules == 1 or not any(map(str.isdecimal, classes))  # then a number can only be a place
     for item in settings.held_out if isinstance(settings.held_out, list) else [settings.held_out]:
         by_place = (
@@ -157,14 +163,17 @@ def _held_out(settings: DataSettings, classes: list[str], notes: list[str]) -> l
     return chosen
 
 
-def make_splits(parts: dict[str, Part], input_kind: type["InputKind"], settings: DataSettings) -> Splits:
-    """A split that the source lacks is carved out of its training data."""
+def make_splits(
+    parts: dict[str, Part], input_kind: type["InputKind"], settings: DataSettings, adapt: "Adapt | None" = None
+) -> Splits:
+    """A split that the source lacks is carved out of its training data. A network may `adapt` the data's own form."""
     source = parts.get("train", parts.get(UNSPLIT))
     if source is None:
         raise DataError(f"{next(iter(parts.values())).origin} has no training split, only: {', '.join(parts)}.")
     left_out = [LeftOut(*entry) for entry in source.left_out.items()]
     left_out += _strays(parts[UNSPLIT]) if "train" in parts and UNSPLIT in parts else []
     kind, names = input_kind.from_data(source, settings), source.names or settings.classes
+    kind = kind if adapt is None else adapt(kind)
     division = _Division(parts, kind, names, settings, left_out)
     train = division.training_data(source)
     all_classes = classes_of(train.labels, names)

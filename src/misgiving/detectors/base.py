@@ -14,8 +14,9 @@ from misgiving.inputs import InputKind
 class Detector(ABC):
     """Gives each input a float64 score that depends on that input alone. A higher score means less trust."""
 
-    name: ClassVar[str]
+    name: str  # an experiment replaces it by the detector's key in the config
     takes: ClassVar[type[InputKind]] = InputKind  # experiments on other kinds of input leave it out
+    runs_the_model = False  # so its scores are worth keeping, where the model is costly
     fitted = False
 
     def fit(self, reference: Reference) -> Self:
@@ -32,7 +33,11 @@ class Detector(ABC):
         if not self.fitted:
             raise NotFittedError(f"The detector {self.name} must be fitted before it can score.")
         scores = self._score(outputs)
-        return scores if isinstance(scores, dict) else {self.name: scores}
+        if not isinstance(scores, dict):
+            return {self.name: scores}
+        usual = type(self).name  # under another key, two of one class must not share their by-products
+        renamed = {self.name if name in (usual, self.name) else f"{self.name}_{name}": x for name, x in scores.items()}
+        return scores if self.name == usual else renamed
 
     def _fit(self, reference: Reference) -> None:  # noqa: B027
         """Nothing, for a detector that reads each output by itself."""

@@ -15,6 +15,7 @@ class Dropout(Detector):
     """The variance of the predicted class's probability under `samples` fixed dropout masks."""
 
     name = "dropout"
+    runs_the_model = True
 
     def __init__(self, samples: int = 20) -> None:
         self.samples = check_count(samples, "samples")

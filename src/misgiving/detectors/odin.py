@@ -15,6 +15,7 @@ class ODIN(Detector):
     """1 − max softmax(logits / T), after each input value has moved by `step` towards more confidence."""
 
     name = "odin"
+    runs_the_model = True
 
     def __init__(self, temperature: float = 1000.0, step: float = 0.0014) -> None:
         self.temperature, self.step = temperature, step

@@ -25,5 +25,5 @@ class RelativeMahalanobis(Mahalanobis):
         self.correction = torch.linalg.inv(torch.diag(counts.sum() / counts) + self.overlaps)
 
     def _score(self, outputs: Outputs) -> Tensor:
-        g = (outputs.embedding - self.classes.centre).double() @ self.solved_means.T
+        g = (self._features(outputs) - self.classes.centre).double() @ self.solved_means.T
         return (self.overlaps.diagonal() - 2 * g).amin(1) + (g @ self.correction * g).sum(1)

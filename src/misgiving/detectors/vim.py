@@ -10,6 +10,10 @@ from misgiving.features.gaussians import principal_axes
 from misgiving.features.outputs import Outputs
 
 
+def principal_dimensions(features: Tensor) -> int:
+    return max(1, min(256, min(features.shape) // 2))
+
+
 class ViM(Detector):
     """α·‖the features' residual outside their principal subspace‖ − log Σ exp(logits).
 
@@ -23,13 +27,9 @@ class ViM(Detector):
 
     def _fit(self, reference: Reference) -> None:
         require_raw_logits(reference)
-        head, features = reference.model().head, reference.train.embedding
-        if head is None or head.in_features != features.shape[1]:
-            raise NotApplicableError("it needs the input of the last linear layer as features")
-        self.origin = torch.zeros(head.in_features)
-        if head.bias is not None:
-            self.origin = -torch.linalg.pinv(head.weight.detach().cpu().float()) @ head.bias.detach().cpu().float()
-        dimensions = self.dimensions or max(1, min(256, min(features.shape) // 2))
+        head, features = reference.linear_head(), reference.train.embedding
+        self.origin = -torch.linalg.pinv(head.weight) @ head.bias if head.bias.any() else torch.zeros(head.in_features)
+        dimensions = self.dimensions or principal_dimensions(features)
         if dimensions >= min(features.shape):
             raise NotApplicableError(f"{dimensions} principal dimensions leave no residual")
         self.axes = principal_axes(features - self.origin, dimensions)[1].float()

@@ -1,7 +1,7 @@
 """The test loop's batches, and the Lightning callback that scores them."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,29 +11,27 @@ from misgiving import runs
 from misgiving.data.batches import OrderedBatches, Share, slices
 from misgiving.data.examples import Examples
 from misgiving.data.splits import Splits
-from misgiving.detectors import MSP, Variance
+from misgiving.detectors import MSP, MutualInformation, Variance
 from misgiving.errors import NotApplicableError
 from misgiving.experiment.ablation import Ablation
+from misgiving.experiment.bundling import write_bundle
 from misgiving.experiment.gallery import gallery
+from misgiving.experiment.origins import Origin
 from misgiving.experiment.planning import Plan
 from misgiving.experiment.results import save_arrays, write_left_out, write_results
 from misgiving.experiment.score_table import ScoreTable
 from misgiving.features.extractor import Extractor
-from misgiving.features.finding_logits import Example, find_logits
-from misgiving.features.inspection import inspect_model
 from misgiving.features.reference import Reference
 from misgiving.models import Method
 from misgiving.monitor import Monitor
 from misgiving.monitor.fitting import Findings, gather_reference
 from misgiving.monitor.sampling import LabelledBatch
-from misgiving.nn.replica import replicate
 from misgiving.runs.record import JobRecord, RunRecord, SetRecord
 from misgiving.shifts.base import Batch, EvaluationSet
 from misgiving.utils.console import progress, say
 from misgiving.utils.files import atomic
 
 _MOST_VALIDATION = 20_000  # their features are held in memory
-_INSPECTED = 8
 
 
 class EvaluationBatches:
@@ -55,15 +53,17 @@ def _labelled(examples: Examples, classes: list[str], title: str) -> Iterator[La
     return (LabelledBatch(x, y, ids.tolist()) for x, y, ids in progress(batches, title, len(batches)))
 
 
-def _findings(module: Method, splits: Splits, settings: dict[str, Any]) -> Findings:
-    model, examples = replicate(module.classifier), [Example(splits.train.sample(_INSPECTED).for_network(), None)]
-    logits = find_logits(model, examples, unpack=False)
-    model_map, notes = inspect_model(model, logits, examples, settings["layers"], may_be_padded=False)
+def _findings(extractor: Extractor, notes: list[str], splits: Splits, settings: dict[str, Any]) -> Findings:
     train = _labelled(splits.train, splits.classes, "Sampling the training set")
     val = _labelled(splits.val.sample(_MOST_VALIDATION), splits.classes, "Reading the validation set")
-    extractor = Extractor(model, model_map)
     reference, seen = gather_reference(extractor, splits.kind, train, val, settings["references"], settings["coreset"])
-    return Findings(reference, seen, splits.classes, notes)
+    batches = _InputsAndLabels(splits.train.sample(settings["references"]), splits.classes)
+    return Findings(replace(reference, train_batches=batches), seen, splits.classes, notes)
+
+
+class _InputsAndLabels(OrderedBatches):
+    def __iter__(self) -> Iterator[Any]:
+        return ((x, y) for x, y, _ in super().__iter__())
 
 
 @dataclass(eq=False, repr=False)
@@ -74,6 +74,8 @@ class Evaluation(pl.Callback):
     job: JobRecord
     splits: Splits
     plan: Plan
+    origin: Origin
+    notes: list[str] = field(default_factory=list)
     not_applicable: dict[str, str] = field(default_factory=dict)
     reference: Reference = field(init=False)
     table: ScoreTable = field(init=False)
@@ -82,20 +84,27 @@ class Evaluation(pl.Callback):
         assert isinstance(module, Method)
         say("Fitting the monitor and the detectors")
         settings = self.job.config["monitor"]
-        findings = _findings(module, self.splits, settings)
+        findings = _findings(*self.origin.extractor(module, self.splits), self.splits, settings)
         monitor = Monitor.from_findings(
             findings, self.plan.rates, settings["novelty"], settings["cues"], module.blueprint
         )
-        if trainer.is_global_zero:
-            monitor.save(self.folder / runs.BUNDLE)
+        self.origin.save_kept()
+        if trainer.is_global_zero and not self.job.config["scores_only"]:
+            self.notes += write_bundle(monitor, module, self.splits.val, self.folder / runs.BUNDLE)
         self.reference, fitted = findings.reference, []
-        for detector in (Variance(), MSP(), *self.plan.detectors):
+        sampled = [MutualInformation()] if self.reference.val.draws is not None else []
+        for detector in (Variance(), *sampled, MSP(), *self.plan.detectors):
             try:
                 fitted.append(detector.fit(self.reference))
             except NotApplicableError as reason:
                 self.not_applicable[detector.name] = str(reason)
         ablation = Ablation(monitor.scorer, self.reference) if settings["ablation"] else None
-        self.table = ScoreTable(monitor, fitted, ablation)
+        kept = {
+            detector.name: rows
+            for detector in fitted
+            if (rows := self.origin.kept_scores(detector, module, self.splits))
+        }
+        self.table = ScoreTable(monitor, fitted, ablation, kept)
 
     def on_test_batch_end(
         self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, batch: Batch, index: int, loader: int = 0
@@ -103,6 +112,7 @@ class Evaluation(pl.Callback):
         self.table.add(batch, self.reference.model()(outputs))
 
     def on_test_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self.origin.save_kept()
         others = [trainer.strategy.broadcast(self.table.batches, rank) for rank in range(1, trainer.world_size)]
         if trainer.is_global_zero:
             for batches in others:
@@ -129,12 +139,14 @@ class Evaluation(pl.Callback):
                 kind=source.role,
                 shift=source.shift,
                 level=source.level,
+                distance=source.distance,
                 columns=list(self.table.further_columns(source)),
                 **source.examples.record(),
             )
             for source in self.plan.sets
         ]
-        notes = self.job.notes + (monitor.summary.notes if monitor.summary else [])
+        assert monitor.summary is not None and monitor.summary.accuracy is not None
+        notes = self.job.notes + self.notes + monitor.summary.notes + self.origin.advice(monitor.summary.accuracy)
         return RunRecord(
             **dict(self.job.model_copy(update={"notes": notes})),
             detectors=list(self.table.detector_columns),

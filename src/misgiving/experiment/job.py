@@ -4,17 +4,16 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
-from misgiving.data.splits import Splits
 from misgiving.errors import DataError
 from misgiving.experiment import processes, source_run
 from misgiving.experiment.evaluation import Evaluation, EvaluationBatches
 from misgiving.experiment.locks import owning
-from misgiving.experiment.planning import Plan, make_plan
+from misgiving.experiment.origins import origin_of
+from misgiving.experiment.planning import make_plan
+from misgiving.experiment.provenance import code_version, digest, plugged_in_code
 from misgiving.experiment.settings import Config
-from misgiving.experiment.store import code_version, digest, plugged_in_code
 from misgiving.experiment.tracking import tracked
-from misgiving.experiment.training import build_module, load_splits, make_trainer, train
-from misgiving.features.finding_features import layer_names, modules_of
+from misgiving.experiment.training import make_trainer
 from misgiving.inputs import kind_to_json
 from misgiving.models import Method
 from misgiving.report.console import print_summary
@@ -34,24 +33,26 @@ def run_job(config: Config, own_folder: Path, overrides: list[str], sweep: str |
         with suppress(OSError):
             own_folder.rmdir()  # under torchrun or srun, Hydra has made one for each process
     source = Run(Path(config["evaluate"])) if config["evaluate"] else None
-    splits = load_splits(config)
+    origin = origin_of(config)
+    splits = origin.load_splits()
     say("\n  ".join([splits.account.description, *splits.account.lines]))
-    module = build_module(config, splits)
+    module = origin.build(splits)
     if source and not source_run.has_same_data(source, splits):
         raise DataError(f"The training data is no longer that of {source.folder}, so its test split cannot be trusted.")
     if start := config["evaluate"] or config["warm_start"]:
-        source_run.load_weights(module, Path(start))
-    modules_of(module.classifier, layer_names(config["monitor"]["layers"]))  # a slip must not cost a training run
+        origin.load_weights(module, Path(start))
+    origin.check_layers(module)
     plan = make_plan(config, splits, overrides)
     if config["warm_start"] and not source_run.has_same_data(Run(Path(config["warm_start"])), splits):
         plan.notes.append(
             "The warm start was trained on other data or another split, which may hold these test inputs."
         )
     data = [examples.fingerprint for examples in (splits.train, *(source.examples for source in plan.sets))]
-    parts = [config["model"], *config.get("shift", {}).values(), *config.get("detector", {}).values()]
-    code = code_version(), plugged_in_code(*parts)
+    code = plugged_in_code(*config.get("shift", {}).values(), *config.get("detector", {}).values())
+    provenance = digest([code_version(), origin.identity()])
     job = JobRecord(
-        key=digest([config, data, fingerprint(module.classifier.state_dict()), code]),
+        key=digest([config, data, fingerprint(module.state_dict()), provenance, code]),
+        provenance=provenance,
         config=config,
         overrides=list(dict.fromkeys([*source_run.training_overrides(source), *overrides])),
         versions={name: version(name) for name in _PACKAGES},
@@ -69,26 +70,27 @@ def run_job(config: Config, own_folder: Path, overrides: list[str], sweep: str |
             _report(folder)
         else:
             with tracked(folder, config, sweep) as tracker:
-                history = source.record.history if source else train(config, module, splits, tracker.log)
+                history = source.record.history if source else origin.train(module, splits, tracker.log)
+                origin.complete(module)
                 job = job.model_copy(update={"wandb_id": tracker.id, "history": history})
-                _evaluate(module, splits, plan, folder, job)
+                _evaluate(Evaluation(folder, job, splits, plan, origin), module)
                 _report(folder)
                 tracker.log_results(Run(folder))
-    if processes.is_first():
+    if processes.is_first() and not config["scores_only"]:
         print_summary(Study([Run(folder)]))
         print(f"\nBundle: {folder / BUNDLE}\nReport: {folder / REPORT}", flush=True)
 
 
-def _evaluate(module: Method, splits: Splits, plan: Plan, folder: Path, job: JobRecord) -> None:
-    if aside := processes.from_first(Run(folder).set_aside):
+def _evaluate(evaluation: Evaluation, module: Method) -> None:
+    if aside := processes.from_first(Run(evaluation.folder).set_aside):
         say(f"Earlier results were moved to {aside}")
     fixed = {"inference_mode": False, "enable_checkpointing": False, "limit_test_batches": None}
-    batches = EvaluationBatches(plan.sets, splits.classes, processes.share())
-    make_trainer(job.config, [Evaluation(folder, job, splits, plan)], **fixed).test(module, batches, verbose=False)
+    batches = EvaluationBatches(evaluation.plan.sets, evaluation.splits.classes, processes.share())
+    make_trainer(evaluation.job.config, [evaluation], **fixed).test(module, batches, verbose=False)
 
 
 def _report(folder: Path) -> None:
-    if processes.is_first() and not (folder / REPORT).exists():
+    if processes.is_first() and not (folder / REPORT).exists() and not Run(folder).config["scores_only"]:
         say("Writing the report")
         remove_partial(folder / FIGURES)
         write_report(Study([Run(folder)]), folder)

@@ -10,8 +10,9 @@ from misgiving.data.account import left_out_lines
 from misgiving.data.splits import Splits
 from misgiving.decisions.sequential import DriftTest
 from misgiving.decisions.thresholds import Rates
-from misgiving.detectors import Detector
+from misgiving.detectors import Detector, PytorchOOD
 from misgiving.errors import ConfigError, MissingDataError
+from misgiving.experiment.score_table import OWN_COLUMNS
 from misgiving.experiment.settings import Config, library_of, recipe_of
 from misgiving.shifts import EvaluationSet
 from misgiving.shifts.base import paired_sample
@@ -19,6 +20,7 @@ from misgiving.shifts.noise import noise_sets
 from misgiving.utils.console import say
 
 _TOO_FEW_FOR_RARE_ALARMS = 10
+_ALWAYS_SCORED = ("msp", "variance", "mutual_information", "risk", "novelty", "model", "monitor")
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,19 @@ def _make(group: str, name: str, settings: dict[str, Any]) -> Any:
         return get_class(settings["_target_"])(**options)
     except TypeError as error:
         raise ConfigError(f"A setting under {group}.{name} is wrong: {error}") from error
+
+
+def _detector(name: str, settings: dict[str, Any]) -> Detector:
+    """It goes by its key, so that one class can be compared with itself."""
+    if name in (*OWN_COLUMNS, *_ALWAYS_SCORED):
+        raise ConfigError(
+            f"The name {name} is taken by a column that every run has. Choose another key under detector."
+        )
+    if settings["_target_"].endswith(PytorchOOD.__name__):
+        settings = {"detector": name} | settings
+    detector = _make("detector", name, settings)
+    detector.name = name
+    return detector
 
 
 def _rates(settings: dict[str, Any], count: int, notes: list[str]) -> Rates:
@@ -65,7 +80,7 @@ def make_plan(config: Config, splits: Splits, overrides: list[str]) -> Plan:
     keys = [override.lstrip("+").split("=")[0] for override in overrides]
     sets, notes = [EvaluationSet("test", "clean", splits.test)], list(splits.account.notes)
     rates = _rates(config["monitor"], len(splits.val), notes)
-    detectors = [_make("detector", name, settings) for name, settings in config.get("detector", {}).items()]
+    detectors = [_detector(name, settings) for name, settings in config.get("detector", {}).items()]
     detectors = [detector for detector in detectors if isinstance(splits.kind, detector.takes)]
     for name, settings in config.get("shift", {}).items():
         if name == config["data"]["name"] and settings.get("path") is None:
@@ -93,7 +108,7 @@ def make_plan(config: Config, splits: Splits, overrides: list[str]) -> Plan:
         )
     statistical, clean = config["statistical"], getattr(splits, config["recipe"]["thresholds_from"])
     sets.append(EvaluationSet("val", "calibration", splits.val))
-    if splits.kind.continuous:
+    if splits.kind.continuous and statistical["sigmas"]:
         sample = paired_sample(clean, statistical["samples"])
         sets += noise_sets("threshold_noise", "calibration", sample, statistical["sigmas"])
     for note in notes:

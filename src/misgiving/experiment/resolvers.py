@@ -32,8 +32,17 @@ def family_of(kind: str | None, path: str | None, file_column: str | None) -> st
     return kind_at(Path(str(path)), KINDS.all(), DataSettings(file_column=file_column)).family()
 
 
+def benchmark_file(name: str, may_download: bool = False, *, _root_: Any) -> str | None:
+    """`name` in the benchmark's folder, else in the data root. An official set that is missing there has no path."""
+    from misgiving.data.library import data_root
+
+    path = Path(_root_.benchmark.files or data_root(_root_.data.root)).expanduser() / name
+    return None if may_download and not path.exists() else str(path)
+
+
 def register() -> None:
     OmegaConf.register_new_resolver("pick", pick, replace=True)
     OmegaConf.register_new_resolver("family_of", family_of, replace=True)
+    OmegaConf.register_new_resolver("benchmark_file", benchmark_file, replace=True)
     OmegaConf.register_new_resolver("sweep_name", sweep_name, replace=True, use_cache=True)
     OmegaConf.register_new_resolver("unique", lambda: secrets.token_hex(2), replace=True, use_cache=True)

@@ -13,12 +13,14 @@ from misgiving.decisions.assessment import class_array
 from misgiving.detectors import Detector, Temperature
 from misgiving.errors import TrainingError
 from misgiving.experiment.ablation import Ablation
+from misgiving.features.kept import KeptRows
 from misgiving.features.outputs import Outputs
 from misgiving.metrics.thresholds import STATISTICAL_DETECTORS
 from misgiving.monitor import Monitor
 from misgiving.shifts.base import Batch, EvaluationSet
 
-_OWN_COLUMNS = {"set", "id", "label", "prediction", "verdict", "snr", "row"}
+OWN_COLUMNS = {"set", "id", "label", "prediction", "verdict", "snr", "row"}
+_UNUSABLE = "(unusable)"
 
 
 def _proper_scores(name: str, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
@@ -39,6 +41,7 @@ class ScoreTable:
     monitor: Monitor
     detectors: list[Detector]
     ablation: Ablation | None
+    kept: dict[str, KeptRows]
     detector_columns: dict[str, None] = field(default_factory=dict)
     batches: dict[tuple[str, int], dict[str, np.ndarray]] = field(default_factory=dict)
 
@@ -50,7 +53,7 @@ class ScoreTable:
         columns: dict[str, Tensor] = {}
         for detector in self.detectors:
             if not only_for_threshold or detector.name in STATISTICAL_DETECTORS:
-                columns |= detector.columns(outputs)
+                columns |= self._scores_of(detector, outputs)
         if not only_for_threshold:
             scores = self.monitor.scorer(outputs)
             columns |= {name: scores[name] for name in ("risk", "novelty")}
@@ -63,13 +66,21 @@ class ScoreTable:
         if source.perturb is not None and isinstance(outputs.inputs, Tensor):
             columns["snr"] = _snr(batch, outputs.inputs)
         columns = {"prediction": outputs.prediction, **columns}
-        self.batches[source.name, batch.start] = {name: values.numpy().copy() for name, values in columns.items()}
+        arrays = {name: values.numpy().copy() for name, values in columns.items()}
+        assert isinstance(outputs.inputs, Tensor)
+        arrays[_UNUSABLE] = np.isin(np.arange(len(outputs)), list(batch.kind.problems(outputs.inputs)))
+        self.batches[source.name, batch.start] = arrays
+
+    def _scores_of(self, detector: Detector, outputs: Outputs) -> dict[str, Tensor]:
+        if detector.name not in self.kept or not isinstance(outputs.inputs, Tensor):
+            return detector.columns(outputs)
+        return self.kept[detector.name].of(outputs.inputs, lambda rows: detector.columns(outputs[rows]))
 
     def further_columns(self, source: EvaluationSet) -> dict[str, np.ndarray]:
         """The data's own columns, renamed where they would collide with ours."""
         if source.perturb is not None:
             return {}
-        taken = _OWN_COLUMNS | set(self.batches[source.name, 0])
+        taken = OWN_COLUMNS | set(self.batches[source.name, 0])
         return {f"data_{name}" if name in taken else name: values for name, values in source.examples.columns.items()}
 
     def frame(self, sources: list[EvaluationSet]) -> pd.DataFrame:
@@ -84,8 +95,11 @@ class ScoreTable:
         names = class_array(self.monitor.classes)
         columns = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
         columns["prediction"] = names[columns["prediction"]]
-        if "risk" in columns:
-            columns["verdict"] = self.monitor.thresholds.verdicts(columns["risk"], columns["novelty"])
+        unusable = columns.pop(_UNUSABLE)
+        if "risk" in columns:  # the bundle's guard has its say here too
+            columns["verdict"] = self.monitor.thresholds.verdicts(
+                columns["risk"], np.where(unusable, np.nan, columns["novelty"])
+            )
         if source.role == "novel":
             label = pd.array([None] * len(source.examples), "Int64" if names.dtype.kind == "i" else "string")
         else:

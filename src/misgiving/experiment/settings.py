@@ -1,22 +1,34 @@
 """A resolved and checked config, and the objects that its groups stand for."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt, StrictBool, ValidationError
 
 from misgiving.data.library import Library
-from misgiving.data.settings import DataSettings, Share
+from misgiving.data.settings import DataSettings, Names, Share
 from misgiving.errors import ConfigError
 from misgiving.inputs import KINDS, Images
+from misgiving.inputs.images import MAX_SIDE
 from misgiving.models import Recipe
 from misgiving.monitor.cues import CUES
 from misgiving.runs.migrations import MOVED_FROM_RECIPE
 
 Config = dict[str, Any]
 
+NOT_OF_THE_BLUEPRINT = (
+    "name",
+    "source",
+    "size",
+    "classes",
+    "costly",
+    "fine_tune",
+    "fine_tune_epochs",
+    "fine_tune_rate",
+)
+_FROM_ELSEWHERE = ("pretrained", "own")
 _PATHS = ("path", "root", "warm_start", "evaluate")
 _PUBLISHED_FAMILIES = ("mnist", "cifar10")
 
@@ -35,6 +47,16 @@ class _Monitor(BaseModel):
     cues: list[str]
     novelty: Literal["all", "texture"]
     references: PositiveInt
+
+
+class _Net(BaseModel):
+    classes: Names
+    fine_tune: StrictBool
+    fine_tune_epochs: PositiveInt
+    fine_tune_rate: PositiveFloat
+    hidden: NonNegativeInt
+    size: Annotated[int, Field(ge=16, le=MAX_SIDE)] | None
+    source: str | None
 
 
 class _Statistical(BaseModel):
@@ -57,6 +79,7 @@ class _Checked(BaseModel):
     data: _Data
     logger: _Logger
     monitor: _Monitor
+    net: _Net
     recipe: Recipe
     statistical: _Statistical
     streams: _Streams
@@ -95,7 +118,10 @@ def resolve(composed: DictConfig, overrides: list[str]) -> Config:
         if (value := config["recipe"].pop(old, None)) is not None and new not in stated:
             config[group][key] = value
     config["net"]["name"] = config["net"]["name"] or KINDS[config["data"]["kind"]].networks[0]
+    config["detector"] = {name: settings for name, settings in config.get("detector", {}).items() if settings}
     _absolute(config)
+    if config["net"]["name"] == "pretrained" and (source := config["net"]["source"]) and Path(str(source)).is_dir():
+        config["net"]["source"] = str(Path(str(source)).absolute())
     return config
 
 
@@ -107,8 +133,18 @@ def check(config: Config) -> None:
         cause = first["msg"].replace("Input should", "it must", 1)
         raise _wrong(".".join(map(str, first["loc"][:2])), f"{cause}, not {first['input']!r}") from error
     kind = KINDS[config["data"]["kind"]]
-    if config["net"]["name"] not in kind.networks:
-        raise _wrong("net", f"{config['net']['name']!r} is no network for {kind.name}: {', '.join(kind.networks)}")
+    net = config["net"]
+    if net["name"] not in (*kind.networks, *_FROM_ELSEWHERE):
+        raise _wrong("net", f"{net['name']!r} is no network for {kind.name}: {', '.join(kind.networks)}")
+    if net["name"] not in _FROM_ELSEWHERE and net["source"] is not None:
+        raise _wrong("net.source", "it needs net=pretrained or net=own")
+    for key in ("size", "hidden", "fine_tune"):
+        if net[key] and net["name"] != "pretrained":
+            raise _wrong(f"net.{key}", "it needs net=pretrained")
+    if config["recipe"]["name"] == "none" and net["name"] != "own":
+        raise _wrong("recipe", "none trains nothing, so it needs net=own")
+    if config["recipe"]["name"] == "none" and config["model"]["name"] == "ensemble":
+        raise _wrong("model", "an ensemble must be trained, and recipe=none trains nothing")
     for name in config["monitor"]["cues"]:
         CUES[name]
 

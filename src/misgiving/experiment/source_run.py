@@ -6,10 +6,7 @@ from operator import getitem
 from pathlib import Path
 
 from misgiving.data.splits import Splits
-from misgiving.errors import ConfigError
 from misgiving.experiment.settings import Config
-from misgiving.models import Method
-from misgiving.monitor import bundle
 from misgiving.runs import Run
 
 _LOSSY = (".mp3", ".ogg", ".opus")
@@ -20,7 +17,7 @@ def inherit(config: Config, overrides: list[str]) -> Config:
     """The earlier run's settings in place of today's defaults, with the user's `overrides` on top."""
     run = Run(Path(config["evaluate"]))
     merged = copy.deepcopy(config | {name: run.config[name] for name in _KEPT})
-    for group in ("recipe", "trainer", "data", "monitor", "statistical", "streams"):
+    for group in ("net", "recipe", "trainer", "data", "monitor", "statistical", "streams"):
         merged[group] = config[group] | merged[group]  # settings that are newer than the run
     merged["trainer"] |= {key: config["trainer"][key] for key in ("devices", "num_nodes")}  # they are this machine's
     for group in ("shift", "detector"):
@@ -43,14 +40,6 @@ def has_same_data(run: Run, splits: Splits) -> bool:
         and any(name.lower().endswith(_LOSSY) for name in splits.train.ids.tolist())
         and run.config["data"]["rules"] == 1
     )
-
-
-def load_weights(module: Method, folder: Path) -> None:
-    weights = bundle.read(folder).weights
-    try:
-        module.classifier.load_state_dict(weights or {})
-    except RuntimeError as error:
-        raise ConfigError(f"The weights in {folder} belong to another network or kind of model.") from error
 
 
 def training_overrides(run: Run | None) -> list[str]:

@@ -1,24 +1,20 @@
 """Trained weights, keyed by everything that decides them, so that jobs share them and resume."""
 
-import hashlib
-import inspect
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
-from hydra.utils import get_class
 from pytorch_lightning.callbacks import Callback
 from safetensors.torch import load
 
-import misgiving
 from misgiving.errors import TrainingError
 from misgiving.experiment.checkpoints import EpochCheckpoint, History, Log
 from misgiving.experiment.locks import owning
 from misgiving.experiment.processes import from_first
+from misgiving.experiment.provenance import code_version, digest
 from misgiving.models import Method
 from misgiving.utils.console import say
 from misgiving.utils.files import atomic
@@ -34,26 +30,6 @@ TRAINING_CODE = (
     "experiment/training.py",
 )
 _WEIGHTS, _CURVES, _CHECKPOINT = "weights.safetensors", "history.json", "last.ckpt"
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
-
-
-@cache
-def code_version(*places: str) -> str:
-    """A digest of the package's source under `places`, or of all of it."""
-    package = Path(misgiving.__file__).parent
-    files = [
-        file for file in sorted(package.rglob("*.py")) if file.relative_to(package).as_posix().startswith(places or "")
-    ]
-    return digest([file.read_text("utf-8") for file in files])
-
-
-def plugged_in_code(*groups: dict[str, Any]) -> list[str]:
-    """Digests of the files outside this package that these settings name as a `_target_`."""
-    targets = [group["_target_"] for group in groups if not group["_target_"].startswith("misgiving.")]
-    return [digest(Path(inspect.getfile(get_class(target))).read_text("utf-8")) for target in targets]
 
 
 @dataclass(frozen=True)

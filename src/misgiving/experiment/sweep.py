@@ -16,9 +16,7 @@ class Comparison(Callback):
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
         # Hydra makes this object for every command, so the slow imports wait until they are needed.
         from misgiving.experiment.processes import leads_its_command
-        from misgiving.report.console import print_summary
-        from misgiving.report.html import write_report
-        from misgiving.report.study import Study
+        from misgiving.report.comparison import compare
         from misgiving.runs import find_runs
 
         if not leads_its_command():
@@ -26,9 +24,7 @@ class Comparison(Callback):
         folder = Path(config.hydra.sweep.dir)
         finished, failed = find_runs(folder)
         if finished:
-            study = Study(finished)
-            print_summary(study)
-            print(f"\nComparison: {write_report(study, folder, failed).resolve()}", flush=True)
+            print(f"\nComparison: {compare(finished, folder, failed).resolve()}", flush=True)
         for path, cause in failed.items():
             say(f"error: the job {path.name} failed: {cause}")
         if failed:

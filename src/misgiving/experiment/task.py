@@ -1,5 +1,6 @@
 """The function that Hydra calls for each job. It is importable, so launchers can pickle it."""
 
+import logging
 import signal
 import sys
 import traceback
@@ -37,8 +38,14 @@ def task(config: DictConfig) -> None:
     from misgiving.runs import FAILURE
 
     keep_freed_memory()
+    for library in ("timm", "httpx", "httpx2"):  # Hydra would show each step that they log
+        logging.getLogger(library).setLevel(logging.WARNING)
     hydra = HydraConfig.get()
     folder, in_sweep = Path(hydra.runtime.output_dir), hydra.mode == RunMode.MULTIRUN
+    if config.benchmark.row and in_sweep and config.data.split_seed >= config.benchmark.splits:
+        with suppress(OSError):
+            folder.rmdir()  # a sweep is a grid, but rows differ in their number of splits
+        return
     try:
         _run(config, folder, list(hydra.overrides.task), Path(hydra.sweep.dir).name if in_sweep else None)
         (folder / FAILURE).unlink(missing_ok=True)

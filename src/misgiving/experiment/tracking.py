@@ -11,6 +11,7 @@ import wandb
 
 from misgiving.experiment import processes
 from misgiving.experiment.settings import Config
+from misgiving.metrics.measurement import DISTANCE_GROUPS
 from misgiving.runs import FIGURES, Run
 from misgiving.utils.console import say
 
@@ -23,6 +24,9 @@ _SUMMARY = (
     "tmr_static",
     "fmr_static",
     "ece",
+    "augrc",
+    "accepted",
+    "accepted_error",
     "stream_error_p95",
 )
 _SECONDS_TO_START, _SECONDS_TO_FINISH = 30, 600
@@ -53,7 +57,9 @@ class Tracker:
     def log_results(self, run: Run) -> None:
         if not self.run:
             return
-        metrics = run.metrics[run.metrics["set"].isin([entry.name for entry in run.record.sets])]
+        metrics = run.metrics[
+            run.metrics["set"].isin([*(entry.name for entry in run.record.sets), *DISTANCE_GROUPS.values()])
+        ]
         wanted = metrics["metric"].isin(_SUMMARY) & ~metrics["set"].str.contains("/")
         headline, figures = metrics[wanted].dropna(subset="value"), sorted((run.folder / FIGURES).glob("*.png"))
         with self.surviving():
@@ -62,6 +68,15 @@ class Tracker:
                 | {f"figures/{png.stem}": wandb.Image(str(png)) for png in figures}
                 | {"metrics": wandb.Table(dataframe=metrics[~metrics["metric"].str.endswith(("_low", "_high"))])}
             )
+
+
+def _logged(config: Config) -> Config:
+    """W&B's sweep server fixes each of its parameters, so its `model` would replace all settings of that group."""
+    if not os.environ.get("WANDB_SWEEP_ID"):
+        return config
+    groups = {name: group for name, group in config.items() if isinstance(group, dict)}
+    dotted = {f"{name}.{key}": value for name, group in groups.items() for key, value in group.items()}
+    return {name: value for name, value in config.items() if name not in groups} | dotted
 
 
 @contextmanager
@@ -77,7 +92,7 @@ def tracked(folder: Path, config: Config, sweep: str | None) -> Iterator[Tracker
             quiet = wandb.Settings(silent=settings["mode"] == "offline", console="off", **patience)
             place = {key: settings[key] for key in ("mode", "project", "entity")}
             names: dict[str, Any] = {"name": folder.resolve().name, "group": settings["group"] or sweep}
-            tracker.run = wandb.init(dir=folder, config=config, settings=quiet, **place, **names)
+            tracker.run = wandb.init(dir=folder, config=_logged(config), settings=quiet, **place, **names)
         exit_code = 1
         try:
             yield tracker

@@ -4,6 +4,7 @@ import logging
 import math
 import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ import torch
 from hydra.utils import get_class
 from pytorch_lightning.callbacks import Callback, TQDMProgressBar
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from torch import nn
 
 from misgiving.data.batches import steps_in_an_epoch
 from misgiving.data.splits import Splits, make_splits
@@ -21,8 +23,10 @@ from misgiving.errors import ConfigError
 from misgiving.experiment import processes
 from misgiving.experiment.checkpoints import History, Log
 from misgiving.experiment.data_module import SplitsModule
-from misgiving.experiment.settings import Config, data_settings_of, library_of, recipe_of
-from misgiving.experiment.store import Entry, plugged_in_code
+from misgiving.experiment.provenance import plugged_in_code
+from misgiving.experiment.settings import NOT_OF_THE_BLUEPRINT, Config, data_settings_of, library_of, recipe_of
+from misgiving.experiment.store import Entry
+from misgiving.inputs import InputKind
 from misgiving.inputs.augmentation import Augmentation
 from misgiving.models import VDP, Method, Plain, Recipe
 from misgiving.networks import Blueprint
@@ -32,20 +36,22 @@ from misgiving.utils.tensors import fingerprint
 _WITHOUT_EFFECT_ON_WEIGHTS = ("accelerator", "enable_progress_bar", "thresholds_from", "name", "vdp_steps")
 
 
-def load_splits(config: Config) -> Splits:
+def load_splits(config: Config, adapt: Callable[[InputKind], InputKind] | None = None) -> Splits:
     library = library_of(config)
     parts = library.data_set(config["data"]["name"], config["data"]["path"], ("train", "test"))
-    return make_splits(parts, library.kind, data_settings_of(config))
+    return make_splits(parts, library.kind, data_settings_of(config), adapt)
 
 
-def build_module(config: Config, splits: Splits) -> Method:
-    recipe, net, options = recipe_of(config), dict(config["net"]), dict(config["model"])
+def build_module(config: Config, splits: Splits, make: Callable[[], nn.Module] | None = None, **fields: Any) -> Method:
+    """`make` returns a user's own network, and `fields` replace those of the blueprint."""
+    recipe, options = recipe_of(config), dict(config["model"])
     kind, name = get_class(options.pop("_target_")), options.pop("name")
-    net |= {"init_deviation": recipe.init_deviation, **splits.kind.network_options()}
+    net = {key: value for key, value in config["net"].items() if key not in NOT_OF_THE_BLUEPRINT}
+    net |= {"net": config["net"]["name"], "shape": splits.kind.shape, "init_deviation": recipe.init_deviation}
     torch.manual_seed(config["seed"])
     try:
-        network = Blueprint(name, net.pop("name"), splits.kind.shape, len(splits.classes), **net)
-        return kind(network, recipe, len(splits.train), **options)
+        network = Blueprint(name, classes=len(splits.classes), **net | splits.kind.network_options() | fields)
+        return kind(network, recipe, len(splits.train), **options, **({"make": make} if make else {}))
     except TypeError as error:
         raise ConfigError(f"A setting under model or net is wrong: {error}") from error
 
@@ -65,6 +71,7 @@ def make_trainer(config: Config, callbacks: list[Callback], **fixed: Any) -> pl.
         logging.getLogger(name).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", module="pytorch_lightning", category=FutureWarning)
     warnings.filterwarnings("ignore", "The `srun` command is available")
+    warnings.filterwarnings("ignore", "Found .* in eval mode")  # a backbone keeps its batch statistics
     settings = {"enable_model_summary": False, "num_sanity_val_steps": 0, **config["trainer"], **fixed}
     settings["enable_progress_bar"] = settings["enable_progress_bar"] and sys.stdout.isatty()
     if settings["enable_progress_bar"]:
@@ -77,30 +84,45 @@ def make_trainer(config: Config, callbacks: list[Callback], **fixed: Any) -> pl.
         raise ConfigError(f"A setting under trainer is wrong: {error}") from error
 
 
-def train(config: Config, module: Method, splits: Splits, log: Log) -> History:
-    """Train `module`, or fetch its weights from the store. Returns the curves."""
-    steps = module.recipe.vdp_steps
-    if config["warm_start"] or steps is None or not isinstance(module, VDP):
-        return _fit(config, module, splits, log, bool(config["warm_start"]), [])
+def device_of(config: Config) -> torch.device:
+    return make_trainer(config, [], enable_checkpointing=False).strategy.root_device
+
+
+def train(
+    config: Config,
+    module: Method,
+    splits: Splits,
+    log: Log,
+    before: History | None = None,
+    prepare: Callable[[Method], None] = lambda untrained: None,
+) -> History:
+    """Train `module`, or fetch its weights from the store. Returns the curves, after those from `before`."""
+    steps, before = module.recipe.vdp_steps, before or []
+    if config["warm_start"]:
+        return fit(config, module, splits, log, True, before)
+    if steps is None or not isinstance(module, VDP):
+        prepare(module)
+        return fit(config, module, splits, log, False, before)
     # The means come from the plain network, at under half the cost. All rules, and model=plain, share that network.
     torch.manual_seed(config["seed"])
-    plain = Plain(module.blueprint, module.recipe, module.train_size)
-    history = _fit(config, plain, splits, log, False, [])
+    prepare(plain := Plain(module.blueprint, module.recipe, module.train_size, module.make))
+    history = fit(config, plain, splits, log, False, before)
     module.start_from(plain.classifier)
     epochs = math.ceil(steps / steps_in_an_epoch(module.train_size, module.recipe.batch_size_for(module.train_size)))
-    limits = {"max_epochs": min(epochs, len(history) or 1), "limit_train_batches": steps // epochs}
-    return _fit(config | {"trainer": config["trainer"] | limits}, module, splits, log, True, history)
+    limits = {"max_epochs": min(epochs, len(history) - len(before) or 1), "limit_train_batches": steps // epochs}
+    return fit(config | {"trainer": config["trainer"] | limits}, module, splits, log, True, history)
 
 
-def _fit(config: Config, module: Method, splits: Splits, log: Log, warm: bool, before: History) -> History:
-    settings = {**asdict(module.recipe), **config["trainer"]}
+def fit(config: Config, module: Method, splits: Splits, log: Log, warm: bool, before: History) -> History:
+    """One stage of training. Weights that the seed alone does not decide are part of its identity."""
+    settings, code = {**asdict(module.recipe), **config["trainer"]}, plugged_in_code(config["model"])
     identity = {
         "blueprint": asdict(module.blueprint),
-        "class": [type(module).__qualname__, *plugged_in_code(config["model"])],
+        "class": [type(module).__qualname__, *code, *config.get("own_code", [])],
         "settings": {key: value for key, value in settings.items() if key not in _WITHOUT_EFFECT_ON_WEIGHTS},
         "seed": config["seed"],
         "data": [splits.train.fingerprint, splits.val.fingerprint, splits.classes],
-        "start": fingerprint(module.classifier.state_dict()) if warm else None,
+        "start": fingerprint(module.state_dict()) if warm or code or module.make else None,
     }
     data, entry = data_module(splits, module.recipe, config["seed"]), Entry.of(Path(config["store"]), identity)
     return entry.load_or_train(module, data, partial(make_trainer, config), log, before)

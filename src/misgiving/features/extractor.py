@@ -17,9 +17,10 @@ from misgiving.features import maps
 from misgiving.features.dataflow import Dataflow
 from misgiving.features.model_map import LAST_LINEAR, FeatureSource, ModelMap, activations_in
 from misgiving.features.outputs import Outputs
-from misgiving.nn import Belief, Moments, logits_of, predictive_variance_of
+from misgiving.nn import Belief, Moments, Samples, logits_of, predictive_variance_of
 from misgiving.nn.precision import without_tf32
 from misgiving.nn.replica import name_in_replica, replicate
+from misgiving.nn.standardising import Standardise
 from misgiving.utils.batches import Inputs, count_of, describe_shapes, map_columns, pieces_of, take
 
 
@@ -109,10 +110,20 @@ class Extractor(nn.Module):
 
     @property
     def head(self) -> nn.Linear | None:
-        """The linear layer whose input is the embedding, if there is one."""
+        """The linear map from the embedding to the logits, if there is one: a copy on the CPU, with a bias."""
         last = self.map.sources[-1]
         found = self._modules_named(last.module) if last.side == "input" else []
-        return found[0] if len(found) == 1 and isinstance(found[0], nn.Linear) else None
+        inside = [inner for module in found for inner in module.modules()]
+        if len(linear := [layer for layer in inside if isinstance(layer, nn.Linear)]) != 1:
+            return None
+        weight = linear[0].weight.detach().cpu().float()
+        bias = torch.zeros(len(weight)) if linear[0].bias is None else linear[0].bias.detach().cpu().float()
+        for layer in (layer for layer in inside if isinstance(layer, Standardise)):
+            weight = weight / layer.deviation.cpu()
+            bias = bias - weight @ layer.centre.cpu()
+        head = nn.Linear(weight.shape[1], len(weight), device="meta")
+        head.weight, head.bias = nn.Parameter(weight.clone(), False), nn.Parameter(bias.clone(), False)
+        return head
 
     @contextmanager
     def replica(self) -> Iterator[nn.Module]:
@@ -168,13 +179,21 @@ class Extractor(nn.Module):
             assert flow is not None
             step = flow.origin(logits_of(belief)).heads[source.call]
             captured.values[source] = step.operand, step.result
-        logits = model_map.scores.logits(logits_of(belief).reshape(count, -1).float())
+        outputs = self.read_belief(belief, count)
         textures, layouts = (
             {name: summaries[name].cpu() for name in model_map.convolutions}
             for summaries in (captured.textures, captured.layouts)
         )
-        features = self._features(captured, logits, mask)
-        return Outputs(logits.cpu(), features, self._variance(belief, logits), None, textures, layouts)
+        features = self._features(captured, outputs.logits.to(logits_of(belief).device), mask)
+        return replace(outputs, features=features, textures=textures, layouts=layouts)
+
+    def read_belief(self, belief: Belief, count: int) -> Outputs:
+        """All that follows from the model's result alone."""
+        logits, draws = self.map.scores.logits(logits_of(belief).reshape(count, -1).float()), None
+        if isinstance(belief, Samples):
+            draws = belief.draws.transpose(0, 1).float()
+            logits = logits + draws.logsumexp(2).mean(1, keepdim=True) if self.map.keeps_energy else logits
+        return Outputs(logits.cpu(), {}, self._variance(belief, logits), draws=None if draws is None else draws.cpu())
 
     def _features(self, captured: _Captured, logits: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
         """A model with several heads has their inputs side by side."""

@@ -75,7 +75,8 @@ class ModelMap:
     """`output` names the class scores among what the model returns; None is its `logits`, or else its first result.
 
     With `unpack`, a tuple or dict of inputs becomes the call's arguments. A model that runs `one_at_a_time` gets each
-    input alone and unpadded, and one that `needs_two` gets a lone input twice.
+    input alone and unpadded, and one that `needs_two` gets a lone input twice. With `keeps_energy`, a sampled model's
+    logits are its log probabilities plus the mean log Σ exp of its draws, so that their size means something.
     """
 
     output: str | None
@@ -86,6 +87,7 @@ class ModelMap:
     unpack: bool = False
     one_at_a_time: bool = False
     needs_two: bool = False
+    keeps_energy: bool = True
 
     def mask(self, inputs: Inputs) -> Tensor | None:
         return None if self.padding is None else self.padding.mask(inputs)

@@ -19,7 +19,8 @@ class Outputs:
     """On the CPU: logits (N, classes), features (N, width) by layer, and a Bayesian model's predictive variance (N).
 
     `textures` and `layouts` summarise the feature maps of some convolutions. `inputs` are there for the detectors that
-    run the model again. `given` are the class scores as `Outputs.of` got them.
+    run the model again. `given` are the class scores as `Outputs.of` got them, and `draws` are a sampled model's
+    logits (N, draws, classes).
     """
 
     logits: Tensor
@@ -29,6 +30,7 @@ class Outputs:
     textures: dict[str, Tensor] = field(default_factory=dict)
     layouts: dict[str, Tensor] = field(default_factory=dict)
     given: Tensor | None = None
+    draws: Tensor | None = None
 
     @classmethod
     def of(cls, embeddings: Any, logits: Any) -> "Outputs":
@@ -65,7 +67,9 @@ class Outputs:
                 return {layer: torch.cat([value[layer] for value in values]) for layer in values[0]}
             return None if values[0] is None else torch.cat(values)
 
-        return cls(**{name: joined(name) for name in ("logits", "features", "variance", "textures", "layouts")})
+        return cls(
+            **{name: joined(name) for name in ("logits", "features", "variance", "textures", "layouts", "draws")}
+        )
 
     def __len__(self) -> int:
         return len(self.logits)
@@ -75,9 +79,9 @@ class Outputs:
             {layer: values[rows] for layer, values in by_layer.items()}
             for by_layer in (self.features, self.textures, self.layouts)
         )
-        variance, given = (None if values is None else values[rows] for values in (self.variance, self.given))
+        variance, given, draws = (None if x is None else x[rows] for x in (self.variance, self.given, self.draws))
         inputs = None if self.inputs is None else take(self.inputs, torch.arange(len(self))[rows].tolist())
-        return Outputs(self.logits[rows], features, variance, inputs, textures, layouts, given)
+        return Outputs(self.logits[rows], features, variance, inputs, textures, layouts, given, draws)
 
     @property
     def embedding(self) -> Tensor:

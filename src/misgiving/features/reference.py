@@ -1,9 +1,10 @@
 """What detectors and cues are fitted on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from misgiving.errors import NotApplicableError
 from misgiving.features.extractor import Extractor
@@ -17,7 +18,8 @@ from misgiving.inputs import InputKind
 class Reference:
     """A class-balanced sample of the training set, and the validation set. `coreset` are rows of `train`.
 
-    `stressed` are the outputs and labels of validation inputs that were made harder on purpose.
+    `stressed` are the outputs and labels of validation inputs that were made harder on purpose. An experiment also
+    has `train_batches` of inputs and labels, for detectors that run the model themselves.
     """
 
     train: Outputs
@@ -30,6 +32,7 @@ class Reference:
     extractor: Extractor | None = None
     kind: InputKind | None = None
     stressed: tuple[Outputs, Tensor] | None = None
+    train_batches: Iterable[tuple[Tensor, Tensor]] | None = None
     _spaces: dict[str, LatentSpace] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -48,3 +51,14 @@ class Reference:
         if self.extractor is None:
             raise NotApplicableError("it needs the model, not only its outputs")
         return self.extractor
+
+    def batches(self) -> Iterable[tuple[Tensor, Tensor]]:
+        if self.train_batches is None:
+            raise NotApplicableError("it needs the training inputs, which only an experiment has")
+        return self.train_batches
+
+    def linear_head(self) -> nn.Linear:
+        head = self.model().head
+        if head is None or head.weight.shape != (self.val.logits.shape[1], self.val.embedding.shape[1]):
+            raise NotApplicableError("it needs the input of the last linear layer as features")
+        return head

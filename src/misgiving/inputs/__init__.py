@@ -40,7 +40,7 @@ def Waveforms(kind: str, shape: tuple[int, int], sample_rate: float, channels: l
 
 
 def kind_to_json(kind: InputKind) -> dict[str, Any]:
-    return {"kind": kind.name, **asdict(kind)}
+    return {"kind": kind.name, **asdict(kind.as_stored())}
 
 
 def kind_from_json(stored: dict[str, Any]) -> InputKind:

@@ -60,6 +60,10 @@ class InputKind:
         """The recipes choose their values by it."""
         return cls.name
 
+    def as_stored(self) -> "InputKind":
+        """Without anything that a bundle cannot hold."""
+        return self
+
     # Finding the data
 
     @classmethod
@@ -158,7 +162,11 @@ class InputKind:
         """The model's inputs from what a user gave to `assess`."""
         refuse_sample_rate(sample_rate)
         x = self.for_network(as_tensor(batch).reshape(-1, *self.shape))
-        return x, find_not_finite(x)
+        return x, self.problems(x)
+
+    def problems(self, x: Tensor) -> Problems:
+        """Those of a network's inputs that `admit` would turn away."""
+        return find_not_finite(x)
 
     def for_network(self, decoded: Tensor) -> Tensor:
         return decoded.float().contiguous()

@@ -28,6 +28,7 @@ from misgiving.utils.batches import as_tensor
 MAX_DEFAULT_SIDE, MAX_SIDE = 224, 2048
 _THUMBNAIL_SIDE = 96
 _GREY = 0.5
+_REPEATS = 16  # of a transform, which a random flip would not pass
 
 
 def _at_most(longest: int, sides: tuple[int, ...]) -> list[int]:
@@ -36,9 +37,14 @@ def _at_most(longest: int, sides: tuple[int, ...]) -> list[int]:
 
 @dataclass(frozen=True)
 class Images(InputKind):
-    """`shape` is channels, height, width. `tones` say how files with more than 8 bits or with transparency are read."""
+    """`shape` is channels, height, width. `tones` say how files with more than 8 bits or with transparency are read.
+
+    With a `normalisation`, `assess` takes what a user's own transform returns, and not pixels.
+    """
 
     tones: Tones = field(default_factory=Tones)
+    framing: pixels.Framing = pixels.SQUEEZED
+    normalisation: pixels.Normalisation | None = None
 
     name = "images"
     suffixes = images.SUFFIXES
@@ -119,10 +125,11 @@ class Images(InputKind):
         for number, page in images.pages_of(source):
             image = self.tones.to_bytes(page)
             if image.shape != (*self.shape[1:], self.shape[0]):
-                image = (
-                    pixels.conform(torch.tensor(image).permute(2, 0, 1)[None], self.shape)[0].permute(1, 2, 0).numpy()
-                )
+                image = self._conformed(torch.tensor(image).permute(2, 0, 1)[None])[0].permute(1, 2, 0).numpy()
             yield number, image
+
+    def _conformed(self, images: Tensor) -> Tensor:
+        return pixels.conform(images, self.shape, self.framing)
 
     def stack(self, inputs: list[Any]) -> Tensor:
         return torch.from_numpy(np.stack(inputs)).movedim(-1, 1)
@@ -139,18 +146,31 @@ class Images(InputKind):
             problems = pixels.find_unusable(batch)
             usable = batch[[row for row in range(len(batch)) if row not in problems]] if problems else batch
             rows = list(range(first, first + len(batch)))
-            yield Decoded(rows, np.zeros(len(batch)), pixels.conform(usable, self.shape), problems)
+            yield Decoded(rows, np.zeros(len(batch)), self._conformed(usable), problems)
 
     def admit(self, batch: Any, sample_rate: float | None = None) -> tuple[Tensor, Problems]:
         """From a batch in any layout and size, a list of images of any sizes, or one image."""
         refuse_sample_rate(sample_rate)
+        if self.normalisation is not None:
+            batch = self.normalisation.undo(self._as_transformed(as_tensor(batch)))
         if isinstance(batch, list | tuple) and len({np.shape(image) for image in batch}) > 1:
             admitted = [self.admit(as_tensor(image)[None]) for image in batch]
             problems = {row: found[0] for row, (_, found) in enumerate(admitted) if found}
             return torch.cat([x for x, _ in admitted]), problems
         given = as_tensor(batch)
         given = pixels.channels_first(given[None] if self._is_one_image(given.shape) else given)
-        return self.for_network(pixels.conform(given, self.shape)), pixels.find_unusable(given)
+        return self.for_network(self._conformed(given)), pixels.find_unusable(given)
+
+    def _as_transformed(self, given: Tensor) -> Tensor:
+        if not given.is_floating_point() or given.shape[-3:] != self.shape:
+            raise DataError(
+                f"This monitor takes what your preprocessing returns: floats of shape {('N', *self.shape)}, not "
+                f"{str(given.dtype).removeprefix('torch.')} of shape {tuple(given.shape)}."
+            )
+        return given.float().reshape(-1, *self.shape)
+
+    def problems(self, x: Tensor) -> Problems:
+        return pixels.find_unusable(x)
 
     def is_one(self, shape: tuple[int, ...]) -> bool:
         """In a list, three planes are one colour image."""
@@ -207,3 +227,33 @@ class TransformedImages(Images):
         channels = 3 if len(self.shape) == 3 and self.shape[0] > 1 else 1
         plain = pixels.conform(pixels.to_bytes(image[None]), (channels, *image.shape[1:]))[0]
         return self.transform(Image.fromarray(plain.permute(1, 2, 0).squeeze(2).contiguous().numpy()))
+
+
+@dataclass(frozen=True)
+class OwnImages(TransformedImages):
+    """Training images for a user's own `transform`. They are kept as pixels, which is what shifts work on."""
+
+    exact_in_bytes: bool = field(kw_only=True)
+
+    @classmethod
+    def of(cls, images: Images, transform: Callable[[Image.Image], Any]) -> "OwnImages":
+        modes = ["L", "RGB"] if images.shape[0] == 1 else ["RGB", "L"]
+        try:
+            normalisation, shape = pixels.Normalisation.of(transform, modes[0])
+        except RuntimeError:  # it normalises another number of channels
+            normalisation, shape = pixels.Normalisation.of(transform, modes[1])
+        noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(251, 317, 3), dtype=np.uint8))
+        results = [transform(noise.convert("RGB" if shape[0] > 1 else "L")) for _ in range(_REPEATS)]
+        if not all(torch.equal(results[0], result) for result in results):
+            raise ConfigError("The preprocessing is random. Return the one that you use for testing.")
+        levels = 255 * normalisation.undo(results[0])
+        exact = bool((levels - levels.round()).abs().max() < 1e-2)
+        return cls(shape, images.tones, normalisation=normalisation, transform=transform, exact_in_bytes=exact)
+
+    def stack(self, inputs: list[Any]) -> Tensor:
+        assert self.normalisation is not None
+        values = self.normalisation.undo(super().stack(inputs).float())
+        return pixels.to_bytes(values) if self.exact_in_bytes else values
+
+    def as_stored(self) -> Images:
+        return Images(self.shape, self.tones, normalisation=self.normalisation)

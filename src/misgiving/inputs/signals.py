@@ -127,7 +127,10 @@ class Signals(InputKind):
         """From N×T or N×C×T signals, a list of clips of any lengths, or one clip of one channel."""
         pieces = [as_tensor(clip)[None] for clip in batch] if isinstance(batch, list) else [as_tensor(batch)]
         x = torch.cat([self._conformed(piece, sample_rate) for piece in pieces])
-        return x, find_not_finite(x) | self.without_signal(x)
+        return x, self.problems(x)
+
+    def problems(self, x: Tensor) -> Problems:
+        return find_not_finite(x) | self.without_signal(x)
 
     def without_signal(self, x: Tensor) -> Problems:
         rows = ((x.amax(2) - x.amin(2)).amax(1) < self.least_range).nonzero()[:, 0].tolist()

@@ -150,6 +150,9 @@ class Text(InputKind):
         x = stacked(rows)
         return x, self.blank(x) | problems
 
+    def problems(self, x: Tensor) -> Problems:
+        return self.blank(x)
+
     def for_network(self, decoded: Tensor) -> Tensor:
         return decoded
 

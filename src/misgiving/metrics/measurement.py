@@ -16,6 +16,8 @@ from misgiving.metrics.thresholds import NO_RISE, STATISTICAL_DETECTORS, rise_ov
 from misgiving.runs.record import RunRecord, SetRecord
 
 MAIN_DETECTORS = ("variance", "msp", "risk", "novelty")
+DISTANCE_GROUPS = {"near": "near_novel", "far": "far_novel"}
+_AVERAGED = ("auroc", "aupr", "aupr_in", "fpr80", "fpr95", "accepted", "rejected")
 _MOST_GROUPS = 50
 _TRUSTED_SHARE = 0.9  # of the validation set, at the threshold that compares detectors across shifts
 _PAPER_FMRS = (11.5, 23, 31)  # the published ones for MNIST-C and CIFAR-10-C, and half of the first
@@ -76,11 +78,23 @@ class Measurement:
             for name, detector, values in self._all_values()
             for metric, value in values.items()
         ]
-        return pd.DataFrame(rows, columns=["set", "detector", "metric", "value", "note"])
+        table = pd.DataFrame(rows, columns=["set", "detector", "metric", "value", "note"])
+        return pd.concat([table, *self._by_distance(table)], ignore_index=True)
+
+    def _by_distance(self, table: pd.DataFrame) -> Iterator[pd.DataFrame]:
+        """Plain means over the near novel sets and over the far ones, as OpenOOD reports them."""
+        for distance, group in DISTANCE_GROUPS.items():
+            names = [entry.name for entry in self.record.sets if entry.distance == distance]
+            rows = table[table["set"].isin(names) & table["metric"].isin(_AVERAGED)]
+            if names:
+                means = rows.groupby(["detector", "metric"], sort=False, as_index=False)["value"].mean()
+                yield means.assign(set=group, note="")
 
     def _all_values(self) -> Iterator[tuple[str, str, Values]]:
         yield from self._fit_thresholds()
         for entry in self.record.sets:
+            if entry.name == "val":
+                yield from (("val", *found) for found in self._labelled(self.tables["val"], self.detectors, False))
             if entry.role != "calibration":
                 for name, table, detectors in self._groups(entry):
                     by_class = name == entry.name and entry.role in ("clean", "corrupted")
@@ -153,13 +167,17 @@ class Measurement:
         yield "model", model
         yield (
             "monitor",
-            self._verdicts(table) | _above("shipped", 0.5, ("tmr", "fmr"), stopped[errors], stopped[~errors]),
+            self._verdicts(table)
+            | _above("shipped", 0.5, ("tmr", "fmr"), stopped[errors], stopped[~errors])
+            | _share("accepted_error", errors[~stopped], "no input is accepted")
+            | {"accepted_count": int((~stopped).sum()), "accepted_error_count": int(errors[~stopped].sum())},
         )
         one_class = "no prediction is correct" if errors.any() else "there are no errors"
         for detector in detectors:
             scores = table[detector].to_numpy()
             ranking = Ranking.of(scores, errors)
             values = _ranked("failure_", ranking, one_class) | {"aurc": ranking.risk_coverage()[1].mean()}
+            values["augrc"] = ranking.augrc()
             for percent in _PAPER_FMRS:
                 values[f"tmr_at_fmr{percent:g}"] = (
                     ranking.true_positive_rate(percent / 100) if ranking.has_both else one_class

@@ -73,6 +73,11 @@ class Ranking:
         flagged, caught = self.roc()
         return float(caught[np.searchsorted(flagged, false_positive_rate, "right") - 1])
 
+    def augrc(self) -> float:
+        """The share of all inputs that are kept and wrong, averaged over all coverages (Traub et al., 2024)."""
+        coverage, risk = self.risk_coverage()
+        return float(np.trapezoid(np.append(0, coverage * risk), dx=1 / len(coverage)))
+
     def risk_coverage(self) -> tuple[np.ndarray, np.ndarray]:
         """The share kept and the error rate among them, keeping the most trusted first. Ties share their errors."""
         sizes = (self.positives + self.negatives)[::-1]

@@ -1,6 +1,7 @@
 """What the LightningModules of all methods share: everything but the objective."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -31,11 +32,19 @@ class Method(pl.LightningModule):
 
     method: ClassVar[str]
 
-    def __init__(self, network: Blueprint, recipe: Recipe, train_size: int, **options: Any) -> None:
+    def __init__(
+        self,
+        network: Blueprint,
+        recipe: Recipe,
+        train_size: int,
+        make: Callable[[], nn.Module] | None = None,
+        **options: Any,
+    ) -> None:
+        """`make` returns a user's own plain network."""
         super().__init__()
-        self.recipe, self.train_size = recipe, train_size
+        self.recipe, self.train_size, self.make = recipe, train_size, make
         self.blueprint = replace(network, method=self.method, options=options)
-        self.classifier = self.blueprint.build()
+        self.classifier = self.blueprint.build(make).train()
         self.val_accuracy = MeanMetric()
         self._unchecked: list[Tensor] = []
         self._checked: list[Tensor] = []
@@ -58,7 +67,7 @@ class Method(pl.LightningModule):
         return self.classifier(x)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        named = list(self.classifier.named_parameters())
+        named = [(name, x) for name, x in self.classifier.named_parameters() if x.requires_grad]
         variances = [parameter for name, parameter in named if name.endswith(_VARIANCE_PARAMETERS)]
         means = [parameter for name, parameter in named if not name.endswith(_VARIANCE_PARAMETERS)]
         recipe, precision = self.recipe, "bfloat16" if self.uses_bfloat16 else "float32"

@@ -19,7 +19,7 @@ class VDP(Method):
 
     def start_from(self, trained: nn.Module) -> None:
         """Take a trained plain network's weights as means. They go on at a lower rate; the variances' stays."""
-        self.classifier, recipe = self.blueprint.build(trained).train(), self.recipe
+        self.classifier, recipe = self.blueprint.build(lambda: trained).train(), self.recipe
         self.recipe = replace(
             recipe,
             learning_rate=recipe.learning_rate * _FINE_TUNING,

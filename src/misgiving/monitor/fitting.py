@@ -48,7 +48,8 @@ def gather_reference(
         assert isinstance(outputs, Outputs)
         if not outputs.finite().all():
             raise DataError("Logits or features of the training or validation data hold NaN or infinity.")
-        return replace(outputs, inputs=None)
+        # One of the draws is enough to show that there are any.
+        return replace(outputs, inputs=None, draws=None if outputs.draws is None else outputs.draws[:, :1])
 
     sample, seen = draw_sample(train, run, references)
     val_outputs, val_labels, val_ids = [], [], list[str]()

@@ -14,7 +14,7 @@ from misgiving.decisions.calibration import Calibration
 from misgiving.decisions.sequential import DriftTest
 from misgiving.decisions.stream import Stream
 from misgiving.decisions.thresholds import Rates, Thresholds
-from misgiving.errors import BundleError, ConfigError, DataError
+from misgiving.errors import ConfigError, DataError
 from misgiving.features.class_scores import ClassScores
 from misgiving.features.extractor import Extractor
 from misgiving.features.outputs import Outputs
@@ -57,6 +57,7 @@ class Monitor:
     class_scores: ClassScores | None = None
     blueprint: Blueprint | None = None
     watch: WeightWatch | None = None
+    holds_weights: bool = False
     _names: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
@@ -161,7 +162,10 @@ class Monitor:
         for note in summary.notes:
             say(note)
         coreset = Coreset([reference.ids[row] for row in rows.tolist()], reference.labels[rows].tolist())
-        return cls(scorer, findings.classes, reference.kind, calibration, coreset, summary, findings.scores, blueprint)
+        kind = reference.kind and reference.kind.as_stored()
+        monitor = cls(scorer, findings.classes, kind, calibration, coreset, summary, findings.scores, blueprint)
+        monitor.holds_weights = blueprint is not None
+        return monitor
 
     def calibrate(
         self,
@@ -251,7 +255,7 @@ class Monitor:
 
     def save(self, folder: str | Path) -> None:
         """Write a bundle. A user's own network is not in it, only the fingerprint of its weights."""
-        weights = self.scorer.extractor.model.state_dict() if self.blueprint and self.scorer.extractor else None
+        weights = self.scorer.extractor.model.state_dict() if self.holds_weights and self.scorer.extractor else None
         if self.watch:
             self.watch.check_all()
         fields, tensors = storing.stored(self.scorer)
@@ -322,31 +326,21 @@ def _calibrated(
     return calibration, [f"Left out of the thresholds, as far more novel than all the rest: {names}."] * bool(names)
 
 
-def load(folder: str | Path, model: nn.Module | None = None) -> Monitor:
+def load(folder: str | Path, model: nn.Module | tuple[nn.Module, Any] | None = None) -> Monitor:
     """Open a bundle. It runs no code that the bundle names.
 
     Args:
         folder: A bundle, or the run folder that holds one.
-        model: Your own network, with the weights that the monitor was fitted to. A built-in one needs none.
+        model: Your own network, with the weights that the monitor was fitted to. A built-in or pretrained one
+            needs none. For a run with `net=own`, it may be all that your function returns.
 
     Example:
         >>> misgiving.load("my_bundle", model=model).assess(batch)
     """
     manifest, tensors, weights = bundle.read(Path(folder).expanduser())
     with torch.inference_mode(False):
-        watch = None if model is None else WeightWatch(model := checked_module(model))
-        if watch and watch.fingerprint != manifest.weights_fingerprint:
-            raise BundleError(f"{folder} was not fitted to this model: the fingerprint of the weights differs.")
-        if model is None and manifest.blueprint and weights:
-            with torch.random.fork_rng([]):
-                model = manifest.blueprint.build()
-            model.load_state_dict(weights)
-        if model is None and manifest.model:
-            raise BundleError(
-                f"{folder} was fitted to your own network, and needs it: load(..., model=network) in Python, "
-                "or --model package.module:function on the command line."
-            )
-        extractor = None if model is None or manifest.model is None else Extractor(model, manifest.model)
+        network, watch = storing.network_of(manifest, weights, model, str(folder))
+        extractor = None if network is None or manifest.model is None else Extractor(network, manifest.model)
     drift_test = DriftTest(tensors["drift.reference"].numpy(), tensors["drift.limits"].numpy())
     return Monitor(
         storing.restored(manifest, tensors, extractor),
@@ -358,4 +352,5 @@ def load(folder: str | Path, model: nn.Module | None = None) -> Monitor:
         manifest.scores,
         manifest.blueprint,
         watch,
+        weights is not None,
     )

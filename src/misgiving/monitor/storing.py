@@ -1,17 +1,20 @@
-"""A scorer as the fields and tensors of a bundle, and back."""
+"""A scorer and its network as the fields and tensors of a bundle, and back."""
 
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from misgiving.errors import BundleError
 from misgiving.features.extractor import Extractor
 from misgiving.monitor.cues import CUES
 from misgiving.monitor.novelty import Novelty
+from misgiving.monitor.own_model import checked_module
 from misgiving.monitor.risk import Risk
 from misgiving.monitor.schema import Manifest, StoredCue
 from misgiving.monitor.scorer import Evidence, Scorer
-from misgiving.utils.tensors import under, within
+from misgiving.monitor.weight_watch import WeightWatch
+from misgiving.utils.tensors import fingerprint, under, within
 
 
 def stored(scorer: Scorer) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -47,3 +50,43 @@ def restored(manifest: Manifest, tensors: dict[str, Tensor], extractor: Extracto
     return Scorer(
         extractor, Evidence(cues, medians, spreads), risk, novelty, manifest.temperature, dict(manifest.widths)
     )
+
+
+def network_of(
+    manifest: Manifest, weights: dict[str, Tensor] | None, given: Any, title: str
+) -> tuple[nn.Module | None, WeightWatch | None]:
+    """The bundle's own network or the `given` one; and a watch on its weights, if the user can still change them."""
+    given, preprocessing = given if isinstance(given, tuple) else (given, None)
+    blueprint, other = (
+        manifest.blueprint,
+        BundleError(f"{title} was not fitted to this model: the fingerprint of the weights differs."),
+    )
+    if given is not None and not (blueprint and blueprint.own):
+        watch = WeightWatch(checked_module(given))
+        if watch.fingerprint != manifest.weights_fingerprint:
+            raise other
+        return watch.model, watch
+    if given is None and manifest.model and (blueprint is None or blueprint.own):
+        raise BundleError(
+            f"{title} was fitted to your own network, and needs it: load(..., model=network) in Python, "
+            "or --model package.module:function on the command line."
+        )
+    if blueprint is None or weights is None:
+        return None, None
+    with torch.random.fork_rng([]):
+        own = blueprint.own
+        network = blueprint.build(own and (lambda: own.wrap(checked_module(given), preprocessing).float()))
+    if (
+        own
+        and own.untrained
+        and blueprint.method == "plain"
+        and fingerprint(network.state_dict()) != manifest.weights_fingerprint
+    ):
+        raise other
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError as error:
+        raise BundleError(
+            f"The weights in {title} do not fit this network: {' '.join(str(error).split())[:300]}"
+        ) from error
+    return network, None

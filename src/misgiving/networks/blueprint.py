@@ -10,7 +10,10 @@ from torch import nn
 
 from misgiving.errors import ConfigError
 from misgiving.networks import images, signals, text
+from misgiving.networks.backbone import BackboneSpec
 from misgiving.networks.builder import Builder
+from misgiving.networks.head import head, on_backbone
+from misgiving.networks.own import OwnSpec
 from misgiving.nn import ELU, BayesByBackprop, Ensemble, MCDropout, ReLU, convert
 from misgiving.nn.rules import RULES
 
@@ -31,6 +34,7 @@ NETWORKS = {
         signals.audio_absolute,
         signals.eeg,
         text.ngrams,
+        head,
     )
 }
 
@@ -57,7 +61,10 @@ def _look_up(table: Mapping[str, T], name: str, kind: str) -> T:
 
 @dataclass(frozen=True)
 class Blueprint:
-    """`init_deviation` starts all weights at N(0, init_deviation²) in place of torch's own initialisation."""
+    """`init_deviation` starts all weights at N(0, init_deviation²) in place of torch's own initialisation.
+
+    With a `backbone`, the other fields describe the head on its features. With `own`, the user supplies the network.
+    """
 
     method: str
     net: str
@@ -69,18 +76,24 @@ class Blueprint:
     init_deviation: float | None = None
     sample_rate: float | None = None
     options: dict[str, Any] = field(default_factory=dict)
+    hidden: int = 0
+    backbone: BackboneSpec | None = None
+    own: OwnSpec | None = None
 
-    def build(self, trained: nn.Module | None = None) -> nn.Module:
-        """The classifier around a fresh plain network, or around a `trained` one."""
-        make = self._plain_network if trained is None else lambda: trained
-        classifier = _look_up(METHODS, self.method, "method")(make, **self.options)
-        return classifier.to(memory_format=torch.channels_last)
+    def build(self, make: Callable[[], nn.Module] | None = None) -> nn.Module:
+        """The classifier around fresh plain networks, or around those that `make` returns."""
+        classifier = _look_up(METHODS, self.method, "method")(make or self._plain_network, **self.options)
+        if self.backbone is not None:
+            return on_backbone(self.backbone.build(), classifier)
+        return classifier if self.own else classifier.to(memory_format=torch.channels_last)
 
     def _plain_network(self) -> nn.Module:
         if not 0 <= self.dropout < 1 or self.width <= 0:
             raise ConfigError(f"net.dropout must be in [0, 1) and net.width above 0: {self.dropout}, {self.width}.")
         activation = _look_up(ACTIVATIONS, self.activation, "activation")
-        builder = Builder(tuple(self.shape), self.classes, activation, self.dropout, self.width, self.sample_rate)
+        builder = Builder(
+            tuple(self.shape), self.classes, activation, self.dropout, self.width, self.sample_rate, self.hidden
+        )
         network = _look_up(NETWORKS, self.net, "network")(builder)
         if self.init_deviation is not None:
             for weight in network.parameters():

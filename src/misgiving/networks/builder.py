@@ -9,7 +9,7 @@ from torch import nn
 
 @dataclass(frozen=True)
 class Builder:
-    """`width` multiplies the number of filters. Signals have a `sample_rate`."""
+    """`width` multiplies the number of filters. Signals have a `sample_rate`, and a head may have `hidden` units."""
 
     shape: tuple[int, ...]
     classes: int
@@ -17,6 +17,7 @@ class Builder:
     dropout: float
     width: float
     sample_rate: float | None
+    hidden: int = 0
 
     def filters(self, count: int) -> int:
         return max(1, round(count * self.width))

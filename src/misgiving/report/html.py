@@ -38,6 +38,10 @@ _SECTIONS: dict[str, tuple[list[Any], list[Any]]] = {
 }
 
 
+def template(name: str) -> jinja2.Template:
+    return jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True).get_template(name)
+
+
 def _embedded(png: bytes) -> str:
     return "data:image/png;base64," + base64.b64encode(png).decode()
 
@@ -88,8 +92,7 @@ def _sections(study: Study, figures: Path) -> Iterator[tuple[str, list[dict[str,
 def write_report(study: Study, folder: Path, failed: Mapping[Path, str] | None = None) -> Path:
     """Write report.html and figures/ into `folder`; for several runs, also comparison.csv."""
     (folder / runs.FIGURES).mkdir(parents=True, exist_ok=True)
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    page = environment.get_template("report.html.j2").render(
+    page = template("report.html.j2").render(
         study=study,
         headlines=[(variant, headline(variant)) for variant in study.variants],
         warnings=[

@@ -27,7 +27,7 @@ def _identity(run: Run) -> str:
     data = [entry.fingerprint for entry in (run.record.train, *run.record.sets[:1])]
     settings = {name: run.config[name] for name in _SETTINGS} | {"warm_start": bool(run.config["warm_start"])}
     starts = [o for o in _shown_overrides(run) if o.startswith("warm_start")]  # a sweep's own differ by seed
-    return json.dumps([settings, trainer, data, options, starts], sort_keys=True)
+    return json.dumps([settings, trainer, data, options, starts, run.record.provenance], sort_keys=True)
 
 
 @dataclass(eq=False)
@@ -54,6 +54,11 @@ class Variant:
         """The defined values, one for each seed."""
         return [value for value, note in self._entries.get((name, detector, metric), []) if not note]
 
+    def by_seed(self, name: str, detector: str, metric: str) -> dict[int, float]:
+        table = self.metrics.dropna(subset="value")
+        rows = table[(table["set"] == name) & (table["detector"] == detector) & (table["metric"] == metric)]
+        return dict(zip(rows["seed"], rows["value"], strict=True))
+
     def mean(self, name: str, detector: str, metric: str) -> float:
         values = self.values(name, detector, metric)
         return float(np.mean(values)) if values else np.nan
@@ -66,7 +71,7 @@ class Variant:
         text = format(np.mean(values), style)
         if len(values) > 1:
             text += f" ± {np.std(values, ddof=1):{style}}"
-        elif interval:
+        elif interval and self.values(name, detector, f"{metric}_low"):
             low, high = (self.mean(name, detector, f"{metric}_{end}") for end in ("low", "high"))
             text += f" [{low:{style}}, {high:{style}}]"
         return text + ("" if entries and len(values) == len(entries) else f" ({len(values)} of the seeds)")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from misgiving.metrics.measurement import DISTANCE_GROUPS
 from misgiving.report.study import Study, Variant
 
 PERCENT, SCORE, COUNT = ".1%", ".3g", ",.0f"
@@ -100,8 +101,17 @@ def _by_detector(
 
 
 def error_detection(study: Study) -> Iterator[Table]:
-    metrics = {"failure_auroc": "AUROC", "failure_aupr": "AUPR", "aurc": "AURC", "failure_fpr95": "FPR95"}
-    caption = "Errors are the positive class. AURC is the mean error rate over all coverages: lower is better."
+    metrics = {
+        "failure_auroc": "AUROC",
+        "failure_aupr": "AUPR",
+        "augrc": "AUGRC",
+        "aurc": "AURC",
+        "failure_fpr95": "FPR95",
+    }
+    caption = (
+        "Errors are the positive class. Averaged over all coverages, AUGRC is the share of all inputs that are kept "
+        "and wrong, and AURC the error rate among those kept. For both, lower is better."
+    )
     for name, variants in study.having("clean", "corrupted").items():
         yield _by_detector(f"Detecting errors on {name}", caption, name, variants, metrics, ".3f")
 
@@ -115,6 +125,13 @@ def novelty_detection(study: Study) -> Iterator[Table]:
         yield _by_detector(
             f"Detecting novel inputs: {name} against the test set", caption, name, variants, metrics, ".4f"
         )
+    for distance, group in DISTANCE_GROUPS.items():
+        names = {s.name: None for variant in study.variants for s in variant.sets("novel") if s.distance == distance}
+        if len(study.having("novel")) > 1 and names:
+            variants = [variant for variant in study.variants if variant.values(group, "msp", "auroc")]
+            yield _by_detector(
+                f"Mean over the {distance} novel sets: {', '.join(names)}", caption, group, variants, metrics, ".4f"
+            )
 
 
 def streams(study: Study) -> Iterator[Table]:

@@ -41,8 +41,8 @@ def controls(study: Study) -> Iterator[Table]:
 
 def _points(variants: list[Variant], name: str, detector: str) -> np.ndarray:
     """Accuracy and shift AUROC on the set, for each seed of each model."""
-    pairs = [(v.values(name, "model", "accuracy"), v.values(name, detector, "shift_auroc")) for v in variants]
-    return np.array([point for pair in pairs if pair[1] for point in zip(*pair, strict=True)]).reshape(-1, 2)
+    pairs = [(v.by_seed(name, "model", "accuracy"), v.by_seed(name, detector, "shift_auroc")) for v in variants]
+    return np.array([(accuracy[seed], area[seed]) for accuracy, area in pairs for seed in area]).reshape(-1, 2)
 
 
 def generalisation(study: Study) -> Iterator[Table | Plot]:

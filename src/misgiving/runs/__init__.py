@@ -56,7 +56,10 @@ class Run:
 
     def is_finished(self, key: str) -> bool:
         """Whether the folder holds all that the job with this key measured. Its report may still be missing."""
-        return all((self.folder / name).exists() for name in _MEASURED) and self.record.key == key
+        missing = [name for name in _MEASURED if not (self.folder / name).exists()]
+        if missing not in ([], [BUNDLE]) or self.record.key != key:
+            return False
+        return not missing or self.config["scores_only"]
 
     def set_aside(self) -> Path | None:
         """Move any results into a new subfolder, so that a new job does not overwrite them."""

@@ -25,4 +25,5 @@ def migrated(version: int, record: dict[str, Any]) -> dict[str, Any]:
             "monitor": config["monitor"] | {"cues": []},
         }
         record = record | {"inputs": inputs, "config": config | changed}
-    return record
+    config = {"scores_only": False, "benchmark": {"row": None}} | record["config"]
+    return record | {"config": config}

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 Role = Literal["clean", "perturbed", "corrupted", "novel", "control", "calibration"]
+Distance = Literal["near", "far"]
 
 
 class _Record(BaseModel):
@@ -18,19 +19,21 @@ class DataRecord(_Record):
 
 
 class SetRecord(DataRecord):
-    """A perturbed set is one `level` of its `shift`. `columns` are the data's own."""
+    """A perturbed set is one `level` of its `shift`. `columns` are the data's own. A novel set has a `distance`."""
 
     name: str
     role: Role = Field(alias="kind")
     shift: str | None
     level: float | None
     columns: list[str]
+    distance: Distance | None = None
 
 
 class JobRecord(_Record):
     """What is known of a run before it is evaluated. The `key` changes with anything that could change its results.
 
     `account` says what was made of the data, and `class_counts` are those for training, validation and test.
+    `provenance` changes with the code and the files that the model came from, but not with the seed.
     """
 
     key: str
@@ -42,6 +45,7 @@ class JobRecord(_Record):
     description: str
     train: DataRecord
     notes: list[str]
+    provenance: str = ""
     account: list[str] = []
     class_counts: dict[str, list[int]] = {}
     wandb_id: str | None = None

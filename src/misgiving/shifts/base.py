@@ -15,7 +15,7 @@ from misgiving.data.library import Library
 from misgiving.data.splits import Splits
 from misgiving.errors import ConfigError
 from misgiving.inputs import InputKind
-from misgiving.runs.record import Role
+from misgiving.runs.record import Distance, Role
 
 Perturbation = Callable[[nn.Module, "Batch"], Tensor]
 
@@ -30,6 +30,7 @@ class EvaluationSet:
     shift: str | None = None
     level: float | None = None
     perturb: Perturbation | None = None
+    distance: Distance | None = None
 
     def batch(self, rows: slice, classes: list[str]) -> "Batch":
         labels = None if self.role == "novel" else torch.from_numpy(class_numbers(self.examples.labels[rows], classes))

@@ -13,6 +13,7 @@ from misgiving.data.library import Library
 from misgiving.data.readers.speech import read_fsdd
 from misgiving.data.splits import Splits
 from misgiving.errors import ConfigError, DataError
+from misgiving.runs.record import Distance
 from misgiving.shifts.base import EvaluationSet, Shift
 
 
@@ -36,13 +37,20 @@ def _unseen(examples: Examples, splits: Splits) -> Examples:
 
 @dataclass
 class NovelData(Shift):
-    """Another data set, all of whose inputs count as novel. It is brought to the model's form."""
+    """Another data set, all of whose inputs count as novel. It is brought to the model's form.
+
+    Its `distance` is near if it shows other classes in the same style, and far if it comes from another domain.
+    """
 
     path: str | None = None
+    distance: Distance | None = None
+    samples: int | None = None
 
     def sets(self, name: str, splits: Splits, library: Library) -> list[EvaluationSet]:
-        parts = library.data_set(name, self.path, ("test",))
-        return [EvaluationSet(name, "novel", _collected(parts, splits, library, labelled=False), name)]
+        if self.distance not in ("near", "far", None):
+            raise ConfigError(f"shift.{name}.distance must be near, far or null, not {self.distance!r}.")
+        examples = _collected(library.data_set(name, self.path, ("test",)), splits, library, labelled=False)
+        return [EvaluationSet(name, "novel", examples.sample(self.samples), name, distance=self.distance)]
 
 
 @dataclass
@@ -57,7 +65,7 @@ class HeldOutClasses(Shift):
                 "shift=held_out needs a model that was trained with data.held_out, and test inputs of those classes."
             )
         origin = f"{splits.held_out.origin}: the classes {', '.join(np.unique(splits.held_out.labels))}, held out"
-        return [EvaluationSet(name, "novel", replace(splits.held_out, origin=origin), name)]
+        return [EvaluationSet(name, "novel", replace(splits.held_out, origin=origin), name, distance="near")]
 
 
 @dataclass

@@ -1,6 +1,6 @@
-"""Gaussian noise, not clipped to the pixel range."""
+"""Gaussian noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -26,6 +26,11 @@ def _with_snr(decibels: float, classifier: nn.Module, batch: Batch) -> Tensor:
     return batch.x + signal * 10 ** (-decibels / 20) * _unit_noise(batch)
 
 
+def _clipped(source: EvaluationSet, classifier: nn.Module, batch: Batch) -> Tensor:
+    assert source.perturb is not None
+    return source.perturb(classifier, batch).clamp(*batch.kind.bounds)
+
+
 def noise_sets(name: str, role: Role, examples: Examples, sigmas: list[float]) -> list[EvaluationSet]:
     return [
         EvaluationSet(f"{name}/sigma={sigma:g}", role, examples, name, sigma, partial(_with_deviation, sigma))
@@ -35,16 +40,23 @@ def noise_sets(name: str, role: Role, examples: Examples, sigmas: list[float]) -
 
 @dataclass
 class GaussianNoise(Shift):
-    """At each signal-to-noise ratio in `snr` (dB) or, if they are given, at each of the deviations `sigmas`."""
+    """At each signal-to-noise ratio in `snr` (dB) or, if they are given, at each of the deviations `sigmas`.
+
+    With `clip`, pixels stay within their range, as those of any file do. The Bayesian paper does not clip them.
+    """
 
     needs_continuous_inputs = True
 
     snr: list[float]
     sigmas: list[float] | None = None
     samples: int | None = None
+    clip: bool = False
 
     def sets(self, name: str, splits: Splits, library: Library) -> list[EvaluationSet]:
-        examples = paired_sample(splits.test, self.samples)
+        sets = self._unclipped(name, paired_sample(splits.test, self.samples))
+        return [replace(one, perturb=partial(_clipped, one)) for one in sets] if self.clip else sets
+
+    def _unclipped(self, name: str, examples: Examples) -> list[EvaluationSet]:
         if self.sigmas is not None:
             return noise_sets(name, "perturbed", examples, self.sigmas)
         return [

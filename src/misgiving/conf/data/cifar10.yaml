@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - override /shift: [noise, fgsm, fgsm_targeted, cifar10_c, svhn]
+  - override /shift: [noise, fgsm, fgsm_targeted, cifar10_c, cifar100, svhn]
 data:
   name: cifar10
   family: cifar10

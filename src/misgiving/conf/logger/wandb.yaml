@@ -1,4 +1,4 @@
 mode: offline  # nothing leaves the machine unless this is "online"
-project: misgiving
-entity: null
+project: ${oc.env:WANDB_PROJECT,misgiving}  # the agent of a W&B sweep sets these two
+entity: ${oc.env:WANDB_ENTITY,null}
 group: null  # by default, the sweep's name

@@ -2,13 +2,13 @@ name: default
 init_deviation: null
 init_variance: null
 
-epochs: ${pick:${data.family},{mnist:8,cifar10:40,audio:40,eeg:30,text:10},30}
+epochs: ${pick:${net.name},{pretrained:20},${pick:${data.family},{mnist:8,cifar10:40,audio:40,eeg:30,text:10},30}}
 vdp_steps: 100
 bfloat16: true
 batch_size: null  # 32 to 256, by the size of the training set
-optimizer: muon
+optimizer: ${pick:${net.name},{own:adamw},muon}
 schedule: linear
-learning_rate: 1e-2
+learning_rate: ${pick:${net.name},{pretrained:2e-3,own:1e-3},1e-2}
 final_learning_rate: 0.0
 variance_rate_factor: 10.0
 weight_decay: 0.1

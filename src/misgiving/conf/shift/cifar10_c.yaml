@@ -1,7 +1,7 @@
 cifar10_c:
   _target_: misgiving.shifts.OfficialCorruptions
   path: null
-  samples: 1000  # for each corruption
+  samples: ${pick:${net.costly},{true:100},1000}  # for each corruption
   url: https://zenodo.org/record/2535967/files/CIFAR-10-C.tar
   md5: 56bf5dcef84df0e2308c6dcbcbbd8499
   megabytes: 2918

@@ -1,3 +1,3 @@
 generated:
   _target_: misgiving.shifts.GeneratedCorruptions
-  samples: 100  # for each corruption and severity
+  samples: ${pick:${net.costly},{true:5},100}  # for each corruption and severity

@@ -1,7 +1,7 @@
 mnist_c:
   _target_: misgiving.shifts.OfficialCorruptions
   path: null
-  samples: 1000  # for each corruption
+  samples: ${pick:${net.costly},{true:100},1000}  # for each corruption
   url: https://zenodo.org/record/3239543/files/mnist_c.zip
   md5: 4b34b33045869ee6d424616cd3a65da3
   megabytes: 247

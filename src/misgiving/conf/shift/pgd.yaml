@@ -1,5 +1,5 @@
 pgd:
   _target_: misgiving.shifts.Attack
   levels: [0.01, 0.03, 0.1]
-  samples: 500
+  samples: ${pick:${net.costly},{true:8},500}
   steps: 10

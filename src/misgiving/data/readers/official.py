@@ -87,6 +87,14 @@ OFFICIAL = {
         _by_flag(datasets.CIFAR10),
         lambda split: [RemoteFile([datasets.CIFAR10.url], datasets.CIFAR10.tgz_md5, datasets.CIFAR10.filename)],
     ),
+    "cifar100": Official(
+        "CIFAR-100",
+        169,
+        "cifar-100-python",
+        "the folder cifar-100-python/ from cifar-100-python.tar.gz",
+        _by_flag(datasets.CIFAR100),
+        lambda split: [RemoteFile([datasets.CIFAR100.url], datasets.CIFAR100.tgz_md5, datasets.CIFAR100.filename)],
+    ),
     "svhn": Official(
         "SVHN",
         246,

@@ -1,8 +1,9 @@
 # For W&B's own sweep server: wandb sweep sweeps/wandb/learning_rate.yaml, then wandb agent ID.
-# Each parameter is a Hydra override. The search reads validation accuracy, so test data chooses nothing.
+# Each parameter is a Hydra override. The search reads a metric of the validation data, so test data chooses nothing.
+project: misgiving
 program: train.py
 method: bayes
-metric: {name: val/accuracy, goal: maximize}
+metric: {name: val/risk/augrc, goal: minimize}
 parameters:
   model: {values: [exvdp, unvdp, envdp]}
   recipe.learning_rate: {distribution: log_uniform_values, min: 0.0003, max: 0.01}

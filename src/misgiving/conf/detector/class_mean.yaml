@@ -1,0 +1,2 @@
+class_mean:
+  _target_: misgiving.detectors.ClassMean

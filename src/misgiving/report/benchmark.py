@@ -1,0 +1,175 @@
+"""The tables of `sweep=real_world`: the monitor against its peers, row by row."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from misgiving.metrics.paired import auroc_difference, mean_difference
+from misgiving.metrics.ranking import Ranking
+from misgiving.metrics.thresholds import wrong
+from misgiving.report.html import template
+from misgiving.report.publish import markdown
+from misgiving.report.tables import Table
+from misgiving.runs import REPORT, Run
+from misgiving.utils.files import atomic
+
+TABLES, AREAS = "benchmark.md", "benchmark.csv"
+_OURS = ("risk", "novelty", "content", "appearance")
+_NO_PEERS = ("variance", "mutual_information")
+
+
+@dataclass(frozen=True)
+class Task:
+    """One ranking problem of a row. Each split has a table of scores, with a column `positive`."""
+
+    name: str
+    final: bool
+    near: bool
+    splits: list[pd.DataFrame]
+    detectors: list[str]
+
+    @cached_property
+    def areas(self) -> pd.DataFrame:
+        """AUROC by split and detector."""
+        return pd.DataFrame(
+            {
+                name: [
+                    Ranking.of(table[name].to_numpy(), table["positive"].to_numpy()).auroc()[0] for table in self.splits
+                ]
+                for name in self.detectors
+            }
+        )
+
+    @property
+    def peers(self) -> list[str]:
+        return [name for name in self.detectors if not name.startswith(_OURS) and name not in _NO_PEERS]
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} (final)" if self.final else self.name
+
+    def area(self, detector: str) -> str:
+        return f"{self.areas[detector].mean():.4f}" if detector in self.detectors else "–"
+
+    def lead(self, ours: str, peer: str) -> str:
+        if ours not in self.detectors:
+            return "–"
+        if len(self.splits) > 1:
+            gap = mean_difference((self.areas[ours] - self.areas[peer]).to_numpy())
+        else:
+            gap = auroc_difference(*(self.splits[0][name].to_numpy() for name in (ours, peer, "positive")))
+        return f"{gap.value:+.3f} [{gap.low:+.3f}, {gap.high:+.3f}]"
+
+    def share(self, hits: str, among: str | None = None) -> str:
+        """Over all splits together, with the count that it is a share of."""
+        rows = pd.concat([table[["verdict", "positive"]] for table in self.splits], ignore_index=True)
+        rows = rows if among is None else rows.query(among)
+        return f"{rows.eval(hits).mean():.1%} of {len(rows):,}" if len(rows) else "–"
+
+
+def _tasks(runs: list[Run]) -> tuple[list[Task], list[Task]]:
+    """Those of novel inputs, and those of errors. A row's shifted sets are pooled."""
+    found = defaultdict[tuple[str, str], list[tuple[Run, pd.DataFrame, bool]]](list)
+    for run in runs:
+        row, scores = run.config["benchmark"]["row"], run.scores
+        for entry in (entry for entry in run.record.sets if entry.role == "novel"):
+            table = scores[scores["set"].isin(["test", entry.name])]
+            table = table.assign(positive=(table["set"] == entry.name).to_numpy(bool))
+            found["novel", f"{row}: {entry.name}"].append((run, table, entry.distance == "near"))
+        for role, title in (("clean", "clean"), ("corrupted", "shifted")):
+            table = scores[scores["set"].isin([entry.name for entry in run.record.sets if entry.role == role])]
+            if 0 < wrong(table).sum() < len(table):
+                found["errors", f"{row}: {title}"].append((run, table.assign(positive=wrong(table)), False))
+    tasks = defaultdict[str, list[Task]](list)
+    for (kind, name), splits in found.items():
+        first, _, near = splits[0]
+        shared = [d for d in first.record.detectors if all(d in run.record.detectors for run, _, _ in splits)]
+        tasks[kind].append(Task(name, first.config["benchmark"]["final"], near, [t for _, t, _ in splits], shared))
+    return tasks["novel"], tasks["errors"]
+
+
+def _novel_inputs(tasks: list[Task]) -> Iterator[Table]:
+    best = [task.areas[task.peers].mean().idxmax() for task in tasks]
+    header = [
+        "Row",
+        "Best peer",
+        "Splits",
+        "Its AUROC",
+        "msp",
+        "novelty",
+        "Lead of novelty",
+        "content",
+        "Lead of content",
+    ]
+    rows = [
+        [task.title, peer, str(len(task.splits)), *map(task.area, (peer, "msp", "novelty")), task.lead("novelty", peer)]
+        + ([task.area("content"), task.lead("content", peer)] if task.near else ["–", "–"])
+        for task, peer in zip(tasks, best, strict=True)
+    ]
+    errors = 1 - pd.DataFrame([task.areas.mean() for task in tasks]).mean(skipna=False).dropna()
+    overall = errors[[name for name in tasks[0].peers if name in errors]].idxmin()
+    caption = (
+        f"AUROC, with novel inputs as the positive class. Over all rows, 1 − AUROC is {errors['novelty']:.4f} for "
+        f"novelty, and {errors[overall]:.4f} for {overall}, the best of the peers that apply to all."
+    )
+    yield Table("Novel inputs", caption, header, rows, 2)
+    rows = [
+        [task.title] + [task.share(f"verdict == '{verdict}'", among) for among, verdict in _SHARES] for task in tasks
+    ]
+    header = ["Row", "Novel, rejected", "Novel, accepted", "Clean, rejected", "Clean, flagged"]
+    yield Table("Verdicts at the shipped thresholds", "Counts are summed over the splits.", header, rows)
+
+
+_SHARES = (("positive", "reject"), ("positive", "accept"), ("~positive", "reject"), ("~positive", "flag"))
+
+
+def _errors(tasks: list[Task]) -> Iterator[Table]:
+    rows = [
+        [
+            task.title,
+            str(len(task.splits)),
+            task.share("~positive"),
+            *map(task.area, ("msp", "risk")),
+            task.lead("risk", "msp"),
+            task.share("verdict == 'accept'"),
+            task.share("positive", among="verdict == 'accept'"),
+        ]
+        for task in tasks
+    ]
+    header = ["Row", "Splits", "Accuracy", "msp", "risk", "Lead of risk", "Accepted", "Wrong among those"]
+    yield Table("Errors", "Failure AUROC, with errors as the positive class, and the shipped verdicts.", header, rows)
+
+
+def _ablation(score: str, tasks: list[Task]) -> Iterator[Table]:
+    prefix = f"{score}_without_"
+    if names := list(dict.fromkeys(name for task in tasks for name in task.detectors if name.startswith(prefix))):
+        changes = [task.areas.sub(task.areas[score], axis=0).mean().reindex(names) for task in tasks]
+        rows = [
+            [task.title, *("–" if np.isnan(value) else f"{value:+.3f}" for value in change)]
+            for task, change in zip(tasks, changes, strict=True)
+        ]
+        header = ["Row", *(name.removeprefix(prefix) for name in names)]
+        yield Table(f"{score} without each cue", "The change in its AUROC.", header, rows)
+
+
+def write_benchmark(runs: list[Run], folder: Path, failed: Mapping[Path, str]) -> Path:
+    """Prints the tables, and writes them as HTML and Markdown, with every AUROC as CSV."""
+    novel, errors = _tasks(runs)
+    tables = [*(_novel_inputs(novel) if novel else []), *_errors(errors)]
+    tables += [*_ablation("novelty", novel), *_ablation("risk", errors)]
+    text = "\n\n".join(f"## {table.title}\n\n{table.caption}\n\n{markdown(table)}" for table in tables)
+    page = template("benchmark.html.j2").render(tables=tables, failed=failed)
+    areas = {(kind, task.name): task.areas for kind, tasks in (("novel", novel), ("errors", errors)) for task in tasks}
+    files = {REPORT: page, TABLES: text + "\n"}
+    if areas:
+        files[AREAS] = pd.concat(areas, names=["task", "row", "split"]).to_csv()
+    for name, content in files.items():
+        with atomic(folder / name) as path:
+            path.write_text(content, "utf-8")
+    print(text.replace("\\", ""))
+    return folder / REPORT

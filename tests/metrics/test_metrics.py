@@ -6,12 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics as sk
+from sklearn.metrics import roc_auc_score
 from support import metric
 from torchmetrics.functional.classification import binary_calibration_error
 
 from misgiving.decisions.sequential import DriftState, DriftTest
 from misgiving.metrics.calibration import calibration_error
 from misgiving.metrics.measurement import Measurement
+from misgiving.metrics.paired import auroc_difference
 from misgiving.metrics.ranking import Ranking, wilson_interval
 from misgiving.metrics.streams import Streams
 from misgiving.metrics.wilcoxon import first_rise
@@ -112,3 +114,19 @@ def test_undefined_metrics_give_their_reason(trained_run):
     ):
         value, note = table.loc["test", "variance", name]
         assert np.isnan(value) and note == reason
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_augrc_equals_its_closed_form_and_paired_intervals_match_a_bootstrap(seed):
+    random = np.random.default_rng(seed)
+    positive, shared = random.random(400) < 0.3, random.normal(size=400)
+    first, second = ((shared + gain * positive + random.normal(size=400) / 2).round(1) for gain in (1.5, 1.0))
+    error, area = positive.mean(), roc_auc_score(positive, first)
+    assert Ranking.of(first, positive).augrc() == pytest.approx((1 - area) * error * (1 - error) + error**2 / 2)
+    gap = auroc_difference(first, second, positive)
+    assert gap.value == pytest.approx(area - roc_auc_score(positive, second))
+    resampled = [
+        Ranking.of(first[rows], positive[rows]).auroc()[0] - Ranking.of(second[rows], positive[rows]).auroc()[0]
+        for rows in random.integers(400, size=(400, 400))
+    ]
+    assert gap.high - gap.value == pytest.approx(1.96 * np.std(resampled), rel=0.15)

@@ -15,7 +15,7 @@ from misgiving.utils.batches import Inputs, take
 
 _LEAST_PER_CLASS = 20
 _CORESET_SHARE, _CORESET_LEAST_PER_CLASS = 0.02, 50
-_MOST_KEPT, _MOST_VALUES_KEPT = 1000, 1 << 25
+_MOST_KEPT, _MOST_VALUES_KEPT = 1000, 1 << 23  # large inputs mean a costly model
 
 
 @dataclass(frozen=True)

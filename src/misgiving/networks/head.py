@@ -15,7 +15,9 @@ def head(builder: Builder) -> nn.Module:
         layers |= {"hidden": nn.Linear(builder.shape[0], builder.hidden), "act": builder.activation()}
     if builder.dropout:
         layers["dropout"] = nn.Dropout(builder.dropout)
-    return nn.Sequential(OrderedDict(layers, linear=nn.Linear(builder.hidden or builder.shape[0], builder.classes)))
+    linear = nn.Linear(builder.hidden or builder.shape[0], builder.classes)
+    linear.weight.data *= 0.1  # with fewer inputs than features, training would leave much of this noise in place
+    return nn.Sequential(OrderedDict(layers, linear=linear))
 
 
 def on_backbone(backbone: nn.Module, classifier: nn.Module) -> nn.Module:

@@ -5,6 +5,6 @@ defaults:
 net:
   name: pretrained
   activation: relu
-  dropout: 0.1
+  dropout: 0.2
   width: 1.0
   costly: ${pick:${data.family},{text:false},true}

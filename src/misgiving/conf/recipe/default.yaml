@@ -8,7 +8,7 @@ bfloat16: true
 batch_size: null  # 32 to 256, by the size of the training set
 optimizer: ${pick:${net.name},{own:adamw},muon}
 schedule: linear
-learning_rate: ${pick:${net.name},{pretrained:2e-3,own:1e-3},1e-2}
+learning_rate: ${pick:${net.name},{pretrained:4e-3,own:1e-3},1e-2}
 final_learning_rate: 0.0
 variance_rate_factor: 10.0
 weight_decay: 0.1

@@ -13,7 +13,7 @@ from misgiving.experiment.task import task
 
 CONF = Path(misgiving.__file__).parent / "conf"
 _PATH_OVERRIDE = re.compile(
-    r"(\+*(?:[\w.]+\.(?:path|root|dir|source|files)|store|warm_start|evaluate))=([^'\"$].*)", re.DOTALL
+    r"(\+*(?:[\w.]+\.(?:path|root|dir|source|files)|store|witness|warm_start|evaluate))=([^'\"$].*)", re.DOTALL
 )
 _NAMES_OVERRIDE = re.compile(
     r"(\+*(?:net\.classes|data\.(?:held_out|known|classes|channels|group|\w+_column)))=(.*)", re.DOTALL
@@ -35,7 +35,7 @@ def _names_as_typed(argument: str) -> str:
 def _quoted(argument: str, sweep: bool) -> str:
     """Hydra's grammar stops at brackets and accents, and reads 2024_01 as a number. In a sweep, commas divide."""
     match = _PATH_OVERRIDE.fullmatch(argument)
-    if not match or match[2] == "null":
+    if not match or match[2] == "null" or argument in ("witness=true", "witness=false"):
         return _names_as_typed(argument)
     values = (value.replace("'", r"\'") for value in (match[2].split(",") if sweep else [match[2]]))
     return f"{match[1]}=" + ",".join(value if _PLAIN_PATH.fullmatch(value) else f"'{value}'" for value in values)

@@ -31,12 +31,12 @@ def _cells(values: np.ndarray) -> list[str]:
 
 
 def _columns_to_continue(path: Path, empty: Columns) -> list[str] | None:
-    """Those of the stream's earlier rows. A release before this one wrote no confidence."""
+    """Those of the stream's earlier rows. Earlier releases wrote only the first of today's."""
     if not path.exists() or not path.stat().st_size:
         return None
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         header = file.readline(_LONGEST_HEADER).rstrip("\n").split(",")
-    if header not in (list(empty), [name for name in empty if name != "confidence"]):
+    if "mistrust" not in header or header != list(empty)[: len(header)]:
         raise ConfigError(f"{path} is not this stream's output: it has other columns. Choose another name.")
     return header
 

@@ -14,6 +14,7 @@ defaults:
   - override hydra/job_logging: none
 
 seed: 0
+witness: null  # a second, pretrained encoder for the monitor: its name or folder, or true for the default one
 warm_start: null  # a run folder whose weights training starts from
 store: outputs/store  # trained weights and the features of pretrained networks, shared by all runs
 scores_only: false  # write no bundle and no report
@@ -63,7 +64,7 @@ monitor:
   reject_rate: null  # 1%, likewise
   drift_rate: null  # 0.1%, likewise
   window: ${pick:${data.family},{eeg:25},10}
-  novelty: ${pick:${data.family},{eeg:texture},all}  # the evidence that it rests on
+  novelty: all  # or texture, to rest it on the appearance alone
   cues: []  # registered cues to use besides the usual ones
   references: 5000
   coreset: null  # a share of the training set or a count; by default 2%, and at least 50 a class

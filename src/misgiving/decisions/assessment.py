@@ -4,6 +4,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+SCORES = ("risk", "novelty", "content", "appearance")
+
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
@@ -19,6 +21,9 @@ class Assessment:
     verdict: np.ndarray
     reason: np.ndarray
     probabilities: np.ndarray
+    cause: np.ndarray
+    content: np.ndarray
+    appearance: np.ndarray
     variance: np.ndarray | None = None
     drift: np.ndarray | None = None
     mistrust: np.ndarray | None = None
@@ -26,8 +31,9 @@ class Assessment:
     @classmethod
     def empty(cls, classes: np.ndarray, with_variance: bool) -> "Assessment":
         scores, verdict, reason = np.zeros(0), np.zeros(0, "U6"), np.zeros(0, object)
+        probabilities, variance = np.zeros((0, len(classes))), scores if with_variance else None
         return cls(
-            classes[:0], scores, scores, verdict, reason, np.zeros((0, len(classes))), scores if with_variance else None
+            classes[:0], scores, scores, verdict, reason, probabilities, np.zeros(0, "U18"), scores, scores, variance
         )
 
     @classmethod
@@ -43,6 +49,8 @@ class Assessment:
         """One value an input in each, ready for `pandas.DataFrame`: the probabilities become `confidence`."""
         columns = self._arrays()
         columns["confidence"] = columns.pop("probabilities").max(1)
+        for name in ("cause", "content", "appearance"):  # after those that release 0.1 wrote
+            columns[name] = columns.pop(name)
         return columns
 
     def _arrays(self) -> dict[str, np.ndarray]:
@@ -61,7 +69,7 @@ class Assessment:
                 (size, *values.shape[1:]), {"f": np.nan, "i": -1}.get(values.dtype.kind, ""), values.dtype
             )
             columns[name][usable] = values
-        columns["verdict"][~usable] = "reject"
+        columns["verdict"][~usable], columns["cause"][~usable] = "reject", "unusable"
         columns["reason"][list(problems)] = list(problems.values())
         return Assessment(**columns)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from misgiving.decisions.sequential import DriftTest
-from misgiving.decisions.thresholds import Rates, Thresholds
+from misgiving.decisions.thresholds import CleanScores, Rates, Thresholds
 
 _FEWEST_TO_JUDGE = 50
 _TAIL_SHARE, _MOST_STRAYS = 0.2, 0.05
@@ -21,15 +21,17 @@ class Calibration:
     drift_test: DriftTest
 
     @classmethod
-    def of(cls, risk: np.ndarray, novelty: np.ndarray, rates: Rates) -> tuple["Calibration", np.ndarray]:
+    def of(cls, scores: CleanScores, rates: Rates) -> tuple["Calibration", np.ndarray]:
         """Also returns the rows that were left out as strays, one of which could set a small set's threshold alone."""
-        rates.check_enough(len(novelty))
+        rates.check_enough(len(novelty := scores.novelty))
         left_out = strays(novelty, rates.reject_rate)
         kept = np.delete(np.arange(len(novelty)), left_out)
         # If that leaves too few for the rates, the most novel of the rest stands in.
         kept = np.append(kept, np.full(max(0, rates.fewest_inputs - len(kept)), kept[novelty[kept].argmax()]))
         drift_test = DriftTest.calibrate(novelty[kept], rates.window, rates.drift_rate)
-        return cls(rates, Thresholds.calibrate(risk[kept], novelty[kept], rates), drift_test), left_out
+        return cls(
+            rates, Thresholds.calibrate(CleanScores(*(values[kept] for values in scores)), rates), drift_test
+        ), left_out
 
 
 def strays(novelty: np.ndarray, reject_rate: float) -> np.ndarray:

@@ -44,8 +44,9 @@ class Stream:
                 f"drift: mistrust over the last {len(limits)} inputs is {mistrust[row]:.2f}, threshold {limits[-1]:.2f}"
             )
             reason[row] = f"{reason[row]}; {cause}" if reason[row] else cause
-        verdict = np.where(drift & (result.verdict == "accept"), "flag", result.verdict)
-        return replace(result, verdict=verdict, reason=reason, drift=drift, mistrust=mistrust)
+        stopped = drift & (result.verdict == "accept")
+        verdict, causes = np.where(stopped, "flag", result.verdict), np.where(stopped, "drift", result.cause)
+        return replace(result, verdict=verdict, cause=causes, reason=reason, drift=drift, mistrust=mistrust)
 
     def save(self, path: str | Path) -> None:
         """Write the state, for `Monitor.stream(resume=path)`."""

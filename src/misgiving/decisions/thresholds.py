@@ -3,11 +3,19 @@
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from misgiving.errors import ConfigError, DataError
+
+_UNUSUAL_SHARE = 0.05
+
+
+class CleanScores(NamedTuple):
+    risk: np.ndarray
+    novelty: np.ndarray
+    appearance: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -66,17 +74,25 @@ def conformal_threshold(scores: np.ndarray, rate: float) -> float:
 
 @dataclass(frozen=True)
 class Thresholds:
+    """`appearance` decides no verdict, only the cause of a rejection."""
+
     risk: float
     novelty: float
+    appearance: float
 
     @classmethod
-    def calibrate(cls, risk: np.ndarray, novelty: np.ndarray, rates: Rates) -> "Thresholds":
-        rates.check_enough(len(risk))
-        novelty_threshold = conformal_threshold(novelty, rates.reject_rate)
+    def calibrate(cls, scores: CleanScores, rates: Rates) -> "Thresholds":
+        rates.check_enough(len(scores.risk))
+        novelty = conformal_threshold(scores.novelty, rates.reject_rate)
         # A rejected input is not flagged as well, so it does not count towards the flagged share.
-        return cls(
-            conformal_threshold(np.where(novelty > novelty_threshold, 0, risk), rates.flag_rate), novelty_threshold
-        )
+        risk = conformal_threshold(np.where(scores.novelty > novelty, 0, scores.risk), rates.flag_rate)
+        return cls(risk, novelty, float(np.quantile(scores.appearance, 1 - _UNUSUAL_SHARE)))
+
+    def causes(self, verdicts: np.ndarray, novelty: np.ndarray, appearance: np.ndarray) -> np.ndarray:
+        """A changed appearance moves the content too, so it is named wherever it is unusual."""
+        rejected = verdicts == "reject"
+        cases = [np.isnan(novelty), rejected & (appearance > self.appearance), rejected, verdicts == "flag"]
+        return np.select(cases, ["unusable", "changed_appearance", "new_content", "likely_error"], "")
 
     def verdicts(self, risk: np.ndarray, novelty: np.ndarray) -> np.ndarray:
         """An input without a score is rejected."""

@@ -98,7 +98,7 @@ class Evaluation(pl.Callback):
                 fitted.append(detector.fit(self.reference))
             except NotApplicableError as reason:
                 self.not_applicable[detector.name] = str(reason)
-        ablation = Ablation(monitor.scorer, self.reference) if settings["ablation"] else None
+        ablation = Ablation(monitor.scorer, self.reference, settings["novelty"]) if settings["ablation"] else None
         kept = {
             detector.name: rows
             for detector in fitted

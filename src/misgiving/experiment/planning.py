@@ -8,6 +8,7 @@ from hydra.utils import get_class
 
 from misgiving.data.account import left_out_lines
 from misgiving.data.splits import Splits
+from misgiving.decisions.assessment import SCORES
 from misgiving.decisions.sequential import DriftTest
 from misgiving.decisions.thresholds import Rates
 from misgiving.detectors import Detector, PytorchOOD
@@ -20,7 +21,7 @@ from misgiving.shifts.noise import noise_sets
 from misgiving.utils.console import say
 
 _TOO_FEW_FOR_RARE_ALARMS = 10
-_ALWAYS_SCORED = ("msp", "variance", "mutual_information", "risk", "novelty", "model", "monitor")
+_ALWAYS_SCORED = ("msp", "variance", "mutual_information", *SCORES, "model", "monitor")
 
 
 @dataclass(frozen=True)

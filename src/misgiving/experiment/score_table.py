@@ -9,7 +9,7 @@ from torch import Tensor
 
 from misgiving.data.batches import slices
 from misgiving.data.labels import class_numbers
-from misgiving.decisions.assessment import class_array
+from misgiving.decisions.assessment import SCORES, class_array
 from misgiving.detectors import Detector, Temperature
 from misgiving.errors import TrainingError
 from misgiving.experiment.ablation import Ablation
@@ -19,7 +19,7 @@ from misgiving.metrics.thresholds import STATISTICAL_DETECTORS
 from misgiving.monitor import Monitor
 from misgiving.shifts.base import Batch, EvaluationSet
 
-OWN_COLUMNS = {"set", "id", "label", "prediction", "verdict", "snr", "row"}
+OWN_COLUMNS = {"set", "id", "label", "prediction", "verdict", "cause", "snr", "row"}
 _UNUSABLE = "(unusable)"
 
 
@@ -56,7 +56,7 @@ class ScoreTable:
                 columns |= self._scores_of(detector, outputs)
         if not only_for_threshold:
             scores = self.monitor.scorer(outputs)
-            columns |= {name: scores[name] for name in ("risk", "novelty")}
+            columns |= {name: scores[name] for name in SCORES}
             columns |= self.ablation.columns(scores["cues"]) if self.ablation else {}
         self.detector_columns |= dict.fromkeys(columns)
         if batch.y is not None and not only_for_threshold:
@@ -97,9 +97,9 @@ class ScoreTable:
         columns["prediction"] = names[columns["prediction"]]
         unusable = columns.pop(_UNUSABLE)
         if "risk" in columns:  # the bundle's guard has its say here too
-            columns["verdict"] = self.monitor.thresholds.verdicts(
-                columns["risk"], np.where(unusable, np.nan, columns["novelty"])
-            )
+            novelty, thresholds = np.where(unusable, np.nan, columns["novelty"]), self.monitor.thresholds
+            columns["verdict"] = thresholds.verdicts(columns["risk"], novelty)
+            columns["cause"] = thresholds.causes(columns["verdict"], novelty, columns["appearance"])
         if source.role == "novel":
             label = pd.array([None] * len(source.examples), "Int64" if names.dtype.kind == "i" else "string")
         else:

@@ -10,7 +10,19 @@ from misgiving.experiment.settings import Config
 from misgiving.runs import Run
 
 _LOSSY = (".mp3", ".ogg", ".opus")
-_KEPT = ("model", "net", "recipe", "seed", "warm_start", "trainer", "data", "monitor", "statistical", "streams")
+_KEPT = (
+    "model",
+    "net",
+    "recipe",
+    "seed",
+    "witness",
+    "warm_start",
+    "trainer",
+    "data",
+    "monitor",
+    "statistical",
+    "streams",
+)
 
 
 def inherit(config: Config, overrides: list[str]) -> Config:
@@ -24,7 +36,7 @@ def inherit(config: Config, overrides: list[str]) -> Config:
         for name in merged.get(group, {}):
             merged[group][name] |= run.config.get(group, {}).get(name, {})
     for *parents, leaf in (override.lstrip("+").split("=")[0].split(".") for override in overrides):
-        if (parents and parents[0] in merged) or leaf == "trainer":
+        if (parents and parents[0] in merged) or leaf in ("trainer", "witness"):
             reduce(getitem, parents, merged)[leaf] = reduce(getitem, parents, config)[leaf]
     return merged
 

@@ -62,7 +62,7 @@ def data_module(splits: Splits, recipe: Recipe, seed: int) -> SplitsModule:
         raise ConfigError(
             f"A batch of {batch_size} cannot be divided among {share.processes}: raise recipe.batch_size."
         )
-    augment = Augmentation(recipe.crop, recipe.flip, recipe.erase, recipe.warp, recipe.equalise)
+    augment = Augmentation(recipe.crop, recipe.flip, recipe.erase, recipe.warp, recipe.equalise, recipe.mix)
     return SplitsModule(splits, batch_size, augment, seed, share)
 
 

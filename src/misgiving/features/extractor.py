@@ -16,7 +16,7 @@ from misgiving.errors import DataError, MisgivingError, ModelError
 from misgiving.features import maps
 from misgiving.features.dataflow import Dataflow
 from misgiving.features.model_map import LAST_LINEAR, FeatureSource, ModelMap, activations_in
-from misgiving.features.outputs import Outputs
+from misgiving.features.outputs import WITNESS, Outputs
 from misgiving.nn import Belief, Moments, Samples, logits_of, predictive_variance_of
 from misgiving.nn.precision import without_tf32
 from misgiving.nn.replica import name_in_replica, replicate
@@ -86,12 +86,14 @@ class Extractor(nn.Module):
     """From a batch of inputs to its `Outputs`.
 
     It runs replicas that share the model's parameters, one for each thread that is calling. So the model itself is
-    never hooked or switched to eval mode, and may even keep values on itself during a pass.
+    never hooked or switched to eval mode, and may even keep values on itself during a pass. A `witness` adds
+    features of its own.
     """
 
-    def __init__(self, model: nn.Module, model_map: ModelMap) -> None:
+    def __init__(self, model: nn.Module, model_map: ModelMap, witness: nn.Module | None = None) -> None:
         super().__init__()
         self.model, self.map = replicate(model), model_map
+        self.witness = witness and witness.to(weight_of(self.model).device)
         self._like = [weight_of(self.model)]  # in a list, or it would be registered a second time
         self._idle: list[nn.Module] = []
         for source in model_map.sources:
@@ -150,8 +152,13 @@ class Extractor(nn.Module):
 
     def forward(self, inputs: Inputs) -> Outputs:
         with torch.no_grad(), self.replica() as model:
-            parts = [self._run(model, piece) for piece in self._pieces(inputs)]
-        return replace(parts[0] if len(parts) == 1 else Outputs.join(parts), inputs=inputs)
+            outputs = self._of_the_model(model, inputs)
+            second = {} if self.witness is None else {WITNESS: self.witness(inputs)}
+        return replace(outputs, features=second | outputs.features, inputs=inputs)
+
+    def _of_the_model(self, model: nn.Module, inputs: Inputs) -> Outputs:
+        parts = [self._run(model, piece) for piece in self._pieces(inputs)]
+        return parts[0] if len(parts) == 1 else Outputs.join(parts)
 
     def on_device(self, inputs: Inputs | None) -> Any:
         assert inputs is not None

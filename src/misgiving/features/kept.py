@@ -13,7 +13,6 @@ from xxhash import xxh3_128_digest
 from misgiving.features.extractor import Extractor
 from misgiving.features.model_map import HEAD, ModelMap
 from misgiving.features.outputs import Outputs
-from misgiving.nn import logits_of
 from misgiving.utils.batches import Inputs
 from misgiving.utils.files import atomic
 
@@ -85,26 +84,25 @@ class KeptRows:
 class KeepingExtractor(Extractor):
     """For a frozen `backbone` under a `head`. Only the head runs for an input that the backbone has met before."""
 
-    def __init__(self, model: nn.Module, model_map: ModelMap, kept: KeptRows) -> None:
-        super().__init__(model, model_map)
+    def __init__(self, model: nn.Module, model_map: ModelMap, kept: KeptRows, witness: nn.Module | None = None) -> None:
+        super().__init__(model, model_map, witness)
         self.kept = kept
 
-    def forward(self, inputs: Inputs) -> Outputs:
+    def _of_the_model(self, model: nn.Module, inputs: Inputs) -> Outputs:
         assert isinstance(inputs, Tensor)
         columns = self.columns(inputs)
-        with torch.no_grad(), self.replica() as model:
-            belief = model.get_submodule("head")(self.on_device(columns[HEAD]))
-            outputs = self.read_belief(belief, len(logits_of(belief)))
+        outputs = self.read_belief(model.get_submodule("head")(self.on_device(columns[HEAD])), len(inputs))
         textures, layouts = (
             {name: columns[f"{summary}/{name}"] for name in self.map.convolutions} for summary in ("texture", "layout")
         )
-        return replace(outputs, features={HEAD: columns[HEAD]}, inputs=inputs, textures=textures, layouts=layouts)
+        return replace(outputs, features={HEAD: columns[HEAD]}, textures=textures, layouts=layouts)
 
     def columns(self, x: Tensor) -> Columns:
         """The backbone's features, and the summaries of its convolutions."""
         return self.kept.of(x, lambda rows: self._computed(x[rows]))
 
     def _computed(self, x: Tensor) -> Columns:
-        outputs = super().forward(x)
+        with torch.no_grad(), self.replica() as model:
+            outputs = super()._of_the_model(model, x)
         textures = {f"texture/{name}": values for name, values in outputs.textures.items()}
         return {HEAD: outputs.embedding} | textures | {f"layout/{name}": x for name, x in outputs.layouts.items()}

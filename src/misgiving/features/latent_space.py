@@ -14,6 +14,13 @@ from misgiving.utils.tensors import under, within
 _ROWS_AT_ONCE = 1024
 
 
+def standardisation(features: Tensor) -> tuple[Tensor, Tensor]:
+    """The centre to subtract, and the scale to multiply by."""
+    deviation = features.std(0, correction=0)
+    pull = max(0.1, 30 / len(features))  # towards one scale for all, since few samples give poor deviations
+    return features.mean(0), 1 / (deviation + pull * deviation.mean() + 1e-12)
+
+
 class LatentSpace(nn.Module):
     """A coreset in one layer's features, standardised and at unit length.
 
@@ -27,9 +34,7 @@ class LatentSpace(nn.Module):
 
     @classmethod
     def of(cls, features: Tensor, labels: Tensor) -> "LatentSpace":
-        centre, deviation = features.mean(0), features.std(0, correction=0)
-        pull = max(0.1, 30 / len(features))  # towards one scale for all, since few samples give poor deviations
-        scale = 1 / (deviation + pull * deviation.mean() + 1e-12)
+        centre, scale = standardisation(features)
         neighbours = Neighbours.among((features - centre).mul_(scale))
         return cls(centre, scale, Gaussians.per_class(neighbours.members, labels), neighbours)
 

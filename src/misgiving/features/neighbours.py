@@ -40,7 +40,7 @@ class Neighbours(nn.Module):
         return torch.cat(distances)
 
     def _nearest(self, rows: Tensor, k: int) -> Tensor:
-        found = [_largest(inner_products(rows, members), k) for members in self.members.split(_MEMBERS_AT_ONCE)]
+        found = [largest(inner_products(rows, members), k) for members in self.members.split(_MEMBERS_AT_ONCE)]
         places = torch.cat([index + tile * _MEMBERS_AT_ONCE for tile, (_, index) in enumerate(found)], 1)
         return places.gather(1, _top(torch.cat([values for values, _ in found], 1), k)[1])
 
@@ -49,7 +49,7 @@ def _top(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return values.max(1, keepdim=True) if k == 1 else values.topk(k)
 
 
-def _largest(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
+def largest(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """topk along rows. A plain maximum is many times faster, so it first finds the k blocks that can hold them."""
     width = values.shape[1]
     if width <= 2 * k * _BLOCK:
@@ -57,5 +57,5 @@ def _largest(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
     padded = F.pad(values, (0, -width % _BLOCK), value=-torch.inf) if width % _BLOCK else values
     blocks = padded.unflatten(1, (-1, _BLOCK))
     best = _top(blocks.amax(2), k)[1]
-    largest, within = _top(blocks.gather(1, best.unsqueeze(2).expand(-1, -1, _BLOCK)).flatten(1), k)
-    return largest, best.gather(1, within // _BLOCK) * _BLOCK + within % _BLOCK
+    highest, within = _top(blocks.gather(1, best.unsqueeze(2).expand(-1, -1, _BLOCK)).flatten(1), k)
+    return highest, best.gather(1, within // _BLOCK) * _BLOCK + within % _BLOCK

@@ -10,8 +10,11 @@ from torch import Tensor
 
 from misgiving.errors import DataError
 from misgiving.features.class_scores import ClassScores
+from misgiving.features.class_space import Likeness
 from misgiving.nn import log_odds
 from misgiving.utils.batches import Inputs, as_tensor, take
+
+WITNESS = "(witness)"  # among the features, before those of the model
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +23,7 @@ class Outputs:
 
     `textures` and `layouts` summarise the feature maps of some convolutions. `inputs` are there for the detectors that
     run the model again. `given` are the class scores as `Outputs.of` got them, and `draws` are a sampled model's
-    logits (N, draws, classes).
+    logits (N, draws, classes). The monitor adds the `likeness` of each layer's features to the training examples.
     """
 
     logits: Tensor
@@ -31,6 +34,7 @@ class Outputs:
     layouts: dict[str, Tensor] = field(default_factory=dict)
     given: Tensor | None = None
     draws: Tensor | None = None
+    likeness: dict[str, Likeness] = field(default_factory=dict)
 
     @classmethod
     def of(cls, embeddings: Any, logits: Any) -> "Outputs":

@@ -1,17 +1,27 @@
 """What detectors and cues are fitted on."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import torch
 from torch import Tensor, nn
 
 from misgiving.errors import NotApplicableError
+from misgiving.features.class_space import ClassSpace
 from misgiving.features.extractor import Extractor
 from misgiving.features.gaussians import Gaussians
 from misgiving.features.latent_space import LatentSpace
 from misgiving.features.outputs import Outputs
 from misgiving.inputs import InputKind
+
+_MOST_MEMBERS = 6000  # the kernel's fit grows with the cube of their number
+
+
+def first_of_each_class(labels: Tensor, count: int) -> Tensor:
+    """The rows, in order, that are among the first `count` of their class."""
+    sorted_labels, order = labels.sort(stable=True)
+    return order[torch.arange(len(labels)) - torch.searchsorted(sorted_labels, sorted_labels) < count].sort().values
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +49,23 @@ class Reference:
     def shared_gaussians(self) -> Gaussians:
         """One Gaussian for each class, all with one covariance. Several detectors use it."""
         return Gaussians.shared(self.train.embedding, self.labels)
+
+    @cached_property
+    def members(self) -> Tensor:
+        """The rows of `train` that the class spaces hold."""
+        if len(self.labels) <= _MOST_MEMBERS:
+            return torch.arange(len(self.labels))
+        return first_of_each_class(self.labels, max(1, _MOST_MEMBERS // len(self.labels.unique())))
+
+    @cached_property
+    def class_spaces(self) -> dict[str, ClassSpace]:
+        rows, classes = self.members, self.train.logits.shape[1]
+        return {layer: ClassSpace.of(x[rows], self.labels[rows], classes) for layer, x in self.train.features.items()}
+
+    @cached_property
+    def val_with_likeness(self) -> Outputs:
+        spaces = self.class_spaces.items()
+        return replace(self.val, likeness={layer: space(self.val.features[layer]) for layer, space in spaces})
 
     def latent_space(self, layer: str | None = None) -> LatentSpace:
         """Of the coreset, by default in the last layer. It is fitted once for all that use it."""

@@ -7,6 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+_STRONGEST_BLEND = 0.45
+_TILES_A_SIDE, _MOST_TILES = 14, 0.3
+
 
 def crop_and_flip(images: Tensor, reach: int, flip: bool, generator: torch.Generator) -> Tensor:
     """Move each N×H×W×C image by up to `reach` pixels over black, and mirror half of them if `flip`."""
@@ -28,6 +31,17 @@ def erase(inputs: Tensor, side: float, fill: Tensor | float, generator: torch.Ge
     for place, centre in zip(places, centres, strict=True):
         inside = inside & ((place - centre).abs() < side / 2)
     return torch.where(inside, fill, inputs)
+
+
+def mix(images: Tensor, share: float, generator: torch.Generator) -> Tensor:
+    """Blend the `share` of the images with a fainter other one, and paste small tiles of a third over as many."""
+    count, _, *sides = images.shape
+    chosen = torch.rand(2, count, 1, 1, 1, generator=generator) < share
+    faintness, density = chosen * torch.rand(chosen.shape, generator=generator)
+    blended = torch.lerp(images, images.roll(1, 0), _STRONGEST_BLEND * faintness)
+    tiles = torch.rand(count, 1, _TILES_A_SIDE, _TILES_A_SIDE, generator=generator) < _MOST_TILES * density
+    moved = blended.roll([2, *(int(torch.randint(side, (), generator=generator)) for side in sides)], (0, 2, 3))
+    return torch.where(F.interpolate(tiles.float(), sides) > 0, moved, blended)
 
 
 def _between_plus_and_minus(limit: float, count: int, generator: torch.Generator) -> Tensor:
@@ -53,10 +67,11 @@ def equalise(signals: Tensor, decibels: float, generator: torch.Generator) -> Te
 
 @dataclass(frozen=True)
 class Augmentation:
-    """`crop` and `flip` are for images, `warp` and `equalise` for signals, and `erase` for both."""
+    """`crop`, `flip` and `mix` are for images, `warp` and `equalise` for signals, and `erase` for both."""
 
     crop: int = 0
     flip: bool = False
     erase: float = 0.0
     warp: float = 0.0
     equalise: float = 0.0
+    mix: float = 0.0

@@ -21,7 +21,7 @@ from misgiving.data.readers.found_files import Listing
 from misgiving.data.settings import DataSettings
 from misgiving.errors import ConfigError, DataError
 from misgiving.inputs import image_corruptions
-from misgiving.inputs.augmentation import Augmentation, crop_and_flip, erase
+from misgiving.inputs.augmentation import Augmentation, crop_and_flip, erase, mix
 from misgiving.inputs.base import InputKind, Problems, refuse_sample_rate
 from misgiving.utils.batches import as_tensor
 
@@ -49,7 +49,7 @@ class Images(InputKind):
     name = "images"
     suffixes = images.SUFFIXES
     expected_files = "images, Parquet files or idx files"
-    networks = ("resnet9", "compact", "resnet18", "paper_mnist", "paper_cifar10", "mlp")
+    networks = ("resnet9", "compact", "contours", "resnet18", "paper_mnist", "paper_cifar10", "mlp")
     corruptions = image_corruptions.CORRUPTIONS
     bounds = (0, 1)
 
@@ -191,6 +191,8 @@ class Images(InputKind):
     def augment(self, decoded: Tensor, settings: Augmentation, generator: torch.Generator) -> Tensor:
         if settings.crop or settings.flip:
             decoded = crop_and_flip(decoded.movedim(1, -1), settings.crop, settings.flip, generator).movedim(-1, 1)
+        if settings.mix:
+            decoded = mix(pixels.to_unit_range(decoded), settings.mix, generator)
         return erase(pixels.to_unit_range(decoded), settings.erase, _GREY, generator) if settings.erase else decoded
 
     def value_range(self, x: Tensor) -> float:

@@ -30,6 +30,7 @@ class Recipe:
     crop: NonNegativeInt
     flip: bool
     erase: NonNegativeFloat
+    mix: Annotated[float, Field(ge=0, le=1)]
     warp: NonNegativeFloat
     equalise: NonNegativeFloat
     thresholds_from: Literal["val", "test"]

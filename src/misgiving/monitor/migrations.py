@@ -12,6 +12,7 @@ from misgiving.utils.tensors import under, within
 
 Stored = tuple[dict[str, Any], dict[str, Tensor]]
 
+_UNUSUAL_APPEARANCE_IN_2 = 4.75  # about 5% of clean inputs exceed it, as the sum of two surprises
 _RENAMED_IN_2 = {"space.": "", "gaussians.": "classes.", "neighbours.": ""}
 
 
@@ -74,7 +75,22 @@ def _from_1(old: dict[str, Any], tensors: dict[str, Tensor]) -> Stored:
     }, new_tensors
 
 
-_STEPS: dict[int, Callable[[dict[str, Any], dict[str, Tensor]], Stored]] = {1: _from_1}
+def _from_2(old: dict[str, Any], tensors: dict[str, Tensor]) -> Stored:
+    """Its risk had one set of weights, and its novelty was a plain sum of surprises."""
+    manifest = {name: value for name, value in old.items() if name != "risk_offset"}
+    return manifest | {
+        "model": old["model"] and old["model"] | {"keeps_energy": False},
+        "cues": [cue | {"shifted_risk_weight": cue["risk_weight"]} for cue in old["cues"]],
+        "spaces": [],
+        "risk_offsets": [old["risk_offset"]] * 2,
+        "novelty_tails": None,
+        "has_variance": any(cue["name"] == "variance" for cue in old["cues"]),
+        "witness": None,
+        "thresholds": old["thresholds"] | {"appearance": _UNUSUAL_APPEARANCE_IN_2},
+    }, tensors
+
+
+_STEPS: dict[int, Callable[[dict[str, Any], dict[str, Tensor]], Stored]] = {1: _from_1, 2: _from_2}
 
 
 def migrated(version: int, manifest: dict[str, Any], tensors: dict[str, Tensor]) -> Stored:

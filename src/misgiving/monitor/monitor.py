@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from misgiving.decisions.assessment import Assessment, class_array
 from misgiving.decisions.calibration import Calibration
 from misgiving.decisions.sequential import DriftTest
 from misgiving.decisions.stream import Stream
-from misgiving.decisions.thresholds import Rates, Thresholds
+from misgiving.decisions.thresholds import CleanScores, Rates, Thresholds
 from misgiving.errors import ConfigError, DataError
 from misgiving.features.class_scores import ClassScores
 from misgiving.features.extractor import Extractor
@@ -32,6 +33,7 @@ from misgiving.monitor.schema import FitSummary, Manifest
 from misgiving.monitor.scorer import Scorer
 from misgiving.monitor.summary import describe
 from misgiving.monitor.weight_watch import WeightWatch
+from misgiving.monitor.witness import Witness
 from misgiving.networks import Blueprint
 from misgiving.utils.batches import Inputs, count_of, take
 from misgiving.utils.console import listing, say
@@ -85,6 +87,8 @@ class Monitor:
         layers: Sequence[str] | None = None,
         output: str | int | None = None,
         classes: Classes | None = None,
+        witness: str | Path | None = None,
+        witness_normalisation: tuple[Sequence[float], Sequence[float]] | None = None,
         flag_rate: float = Rates.flag_rate,
         reject_rate: float = Rates.reject_rate,
         drift_rate: float = Rates.drift_rate,
@@ -104,6 +108,8 @@ class Monitor:
                 "NAME:cls" takes a layer's first token in place of its mean.
             output: The key or place of the class scores among the model's results, if they cannot be told apart.
             classes: The names of the model's outputs, as a list or as a dict in either direction.
+            witness: A pretrained encoder that gives a second opinion: a timm or Hugging Face name, or a folder.
+            witness_normalisation: The mean and deviation that images were normalised by, if they are unusual ones.
             flag_rate: The share of clean inputs that may be flagged as likely errors.
             reject_rate: The share of clean inputs that may be rejected as novel.
             drift_rate: The share of a clean stream's steps that may be in alarm.
@@ -111,7 +117,7 @@ class Monitor:
             novelty: "texture" rests novelty on the convolutions' statistics alone.
             cues: The names of registered cues to use besides the usual ones.
             references: The size of the class-balanced sample of the training data.
-            coreset: The part of that sample which the latent score uses, as a count or a share of the training data.
+            coreset: The part of that sample which the cue "latent" uses, as a count or a share of the training data.
 
         Example:
             >>> monitor = Monitor.fit(model, train_set, val_set)
@@ -119,11 +125,16 @@ class Monitor:
         """
         rates = Rates(flag_rate, reject_rate, drift_rate, window)
         with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+            if model is None and witness is not None:
+                raise ConfigError("A witness reads the inputs themselves, so it needs Monitor.fit with a model.")
             if model is None:
                 findings = study_outputs(train_loader, val_loader, classes, references, coreset)
             else:
                 model = checked_module(model)
-                findings = study_model(model, train_loader, val_loader, classes, layers, output, references, coreset)
+                witness_for = partial(Witness.for_inputs, witness, stated=witness_normalisation) if witness else None
+                findings = study_model(
+                    model, train_loader, val_loader, classes, layers, output, references, coreset, witness_for
+                )
             monitor = cls.from_findings(findings, rates, novelty, cues)
             monitor.watch = None if model is None else WeightWatch(model)
         return monitor
@@ -150,8 +161,10 @@ class Monitor:
         """With a `blueprint`, the bundle holds the network too."""
         reference = findings.reference
         scorer, z = Scorer.fit(reference, novelty, cues)
-        calibration, notes = _calibrated(scorer.risk(z).numpy(), scorer.novelty(z).numpy(), reference.val_ids, rates)
-        labels, rows = reference.val_labels, reference.coreset
+        scores = scorer.joined(z)
+        clean = CleanScores(*(scores[name].numpy() for name in CleanScores._fields))
+        calibration, notes = _calibrated(clean, reference.val_ids, rates)
+        labels, rows = reference.val_labels, reference.members
         summary = FitSummary(
             training_inputs=findings.training_inputs,
             references=len(reference.train),
@@ -206,16 +219,15 @@ class Monitor:
 
     def calibrate_on(self, results: Iterable[tuple[Sequence[str], Assessment]], rates: Rates) -> None:
         """The same from the ids and assessments of that data."""
-        ids, unusable, scores = list[str](), list[str](), [np.zeros((2, 0))]
+        ids, unusable, scores = list[str](), list[str](), [np.zeros((3, 0))]
         for names, result in results:
             usable = ~np.isnan(result.novelty)
             ids += [names[row] for row in usable.nonzero()[0]]
             unusable += [f"{names[row]} ({result.reason[row]})" for row in (~usable).nonzero()[0]]
-            scores.append(np.stack([result.risk, result.novelty])[:, usable])
+            scores.append(np.stack([result.risk, result.novelty, result.appearance])[:, usable])
         if len(unusable) > _MOST_UNUSABLE * (len(ids) + len(unusable)):
             raise DataError(f"Cannot calibrate: {len(unusable):,} inputs cannot be used, such as {unusable[0]}.")
-        risk, novelty = np.concatenate(scores, 1)
-        self.calibration, notes = _calibrated(risk, novelty, ids, rates)
+        self.calibration, notes = _calibrated(CleanScores(*np.concatenate(scores, 1)), ids, rates)
         for note in [f"Left out of the thresholds as unusable: {listing(unusable, _NAMED)}."] * bool(unusable) + notes:
             say(note)
 
@@ -243,7 +255,9 @@ class Monitor:
         inputs, problems = self.kind.admit(batch, sample_rate)
         usable = [row for row in range(count_of(inputs)) if row not in problems]
         if self.watch and self.scorer.extractor and self.watch.has_moved():
-            self.scorer.extractor = Extractor(self.watch.model, self.scorer.extractor.map)
+            self.scorer.extractor = Extractor(
+                self.watch.model, self.scorer.extractor.map, self.scorer.extractor.witness
+            )
         return self._judged((take(inputs, usable) if problems else inputs) if usable else None).with_rejected(problems)
 
     def stream(self, resume: str | Path | None = None) -> Stream:
@@ -277,8 +291,8 @@ class Monitor:
 
     def _as_fitted(self, outputs: Outputs) -> Outputs:
         widths, extractor = self.scorer.widths, self.scorer.extractor
-        if extractor and extractor.map.convolutions and not outputs.textures:
-            raise DataError("This monitor also reads the model's convolutions, so it needs the inputs themselves.")
+        if extractor and (extractor.witness or (extractor.map.convolutions and not outputs.textures)):
+            raise DataError("This monitor also reads convolutions or a witness, so it needs the inputs themselves.")
         if len(outputs.features) == len(widths) == 1:  # a single layer needs no name
             outputs = replace(outputs, features=dict.fromkeys(widths, outputs.embedding))
         if (outputs.widths, outputs.logits.shape[1]) != (widths, len(self.classes)):
@@ -293,8 +307,7 @@ class Monitor:
     def _judged(self, inputs: Inputs | Outputs | None) -> Assessment:
         """None stands for no inputs."""
         if inputs is None:
-            is_bayesian = any(cue.name == "variance" for cue in self.scorer.evidence.cues)
-            return Assessment.empty(self._names, is_bayesian)
+            return Assessment.empty(self._names, self.scorer.has_variance)
         with torch.no_grad():
             scores = self.scorer(inputs)
         broken = scores["novelty"].isnan()
@@ -302,13 +315,17 @@ class Monitor:
         scores = {name: values[~broken] for name, values in scores.items()} if problems else scores
         arrays, thresholds = {name: values.numpy() for name, values in scores.items()}, self.thresholds
         verdict = thresholds.verdicts(arrays["risk"], arrays["novelty"])
+        cause = thresholds.causes(verdict, arrays["novelty"], arrays["appearance"])
         return Assessment(
             self._names[arrays["prediction"]],
             arrays["risk"],
             arrays["novelty"],
             verdict,
-            reasons(self.scorer, scores, verdict, thresholds, self.coreset, self.classes),
+            reasons(self.scorer, scores, cause, thresholds, self.coreset, self.classes),
             arrays["probabilities"],
+            cause,
+            arrays["content"],
+            arrays["appearance"],
             arrays.get("variance"),
         ).with_rejected(problems)
 
@@ -317,11 +334,9 @@ def _is_empty(batch: Any) -> bool:
     return not len(batch) if isinstance(batch, list | tuple | Outputs) else getattr(batch, "shape", ())[:1] == (0,)
 
 
-def _calibrated(
-    risk: np.ndarray, novelty: np.ndarray, ids: Sequence[str], rates: Rates
-) -> tuple[Calibration, list[str]]:
+def _calibrated(scores: CleanScores, ids: Sequence[str], rates: Rates) -> tuple[Calibration, list[str]]:
     """With a note that names any stray inputs."""
-    calibration, left_out = Calibration.of(risk, novelty, rates)
+    calibration, left_out = Calibration.of(scores, rates)
     names = listing([ids[row] for row in left_out], _NAMED)
     return calibration, [f"Left out of the thresholds, as far more novel than all the rest: {names}."] * bool(names)
 
@@ -340,10 +355,10 @@ def load(folder: str | Path, model: nn.Module | tuple[nn.Module, Any] | None = N
     manifest, tensors, weights = bundle.read(Path(folder).expanduser())
     with torch.inference_mode(False):
         network, watch = storing.network_of(manifest, weights, model, str(folder))
-        extractor = None if network is None or manifest.model is None else Extractor(network, manifest.model)
+        scorer = storing.restored(manifest, tensors, network)
     drift_test = DriftTest(tensors["drift.reference"].numpy(), tensors["drift.limits"].numpy())
     return Monitor(
-        storing.restored(manifest, tensors, extractor),
+        scorer,
         manifest.classes,
         kind_from_json(manifest.inputs) if manifest.inputs else None,
         Calibration(manifest.rates, manifest.thresholds, drift_test),

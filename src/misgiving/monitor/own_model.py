@@ -1,6 +1,6 @@
 """Makes sense of a user's model and loaders, and gathers the reference from them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +22,7 @@ from misgiving.monitor.fitting import Findings, gather_reference
 from misgiving.monitor.loaders import Loader
 from misgiving.monitor.sampling import LabelledBatch
 from misgiving.nn.replica import replicate, unwrapped
-from misgiving.utils.batches import count_of
+from misgiving.utils.batches import Inputs, count_of
 
 _WITHOUT_FORWARD = ("torch.nn.modules.module", "pytorch_lightning.core", "lightning.pytorch.core")
 _TRAIN, _VAL = "training data", "validation data"
@@ -81,6 +81,7 @@ def study_model(
     output: str | int | None,
     references: int,
     coreset: float | None,
+    witness_for: Callable[[list[Inputs]], nn.Module] | None,
 ) -> Findings:
     replica, train = replicate(model), Loader(train_data, _TRAIN)
     names = declared_by(replica) if classes is None else listed(classes)
@@ -103,7 +104,8 @@ def study_model(
 
     training = shared.remembered(measured(_batches(train, batch_format, names)))
     validation = shared.unseen(_batches(val, batch_format, names))
-    reference, seen = gather_reference(Extractor(model, model_map), kind, training, validation, references, coreset)
+    extractor = Extractor(model, model_map, witness_for([x for x, _ in examples]) if witness_for else None)
+    reference, seen = gather_reference(extractor, kind, training, validation, references, coreset)
     _check_numbering(reference, class_names)
     return Findings(replace(reference, kind=kind), seen, class_names, notes + shared.notes)
 

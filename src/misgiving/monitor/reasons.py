@@ -7,10 +7,8 @@ import torch
 from torch import Tensor
 
 from misgiving.decisions.thresholds import Thresholds
-from misgiving.monitor.cues import Latent
 from misgiving.monitor.scorer import Scorer
 
-_NEIGHBOURS_NAMED = 3
 _HEADINGS = {"novelty": "unlike the training data", "risk": "likely error"}
 
 
@@ -28,6 +26,7 @@ def _leading_cues(scorer: Scorer, parts: Tensor, weights: Tensor) -> list[str]:
     distinct = list(
         dict.fromkeys(wording for wording, weight in zip(wordings, weights.tolist(), strict=True) if weight)
     )
+    distinct = distinct or wordings[:1]
     belongs = torch.tensor([[wording == one for one in distinct] for wording in wordings], dtype=parts.dtype)
     return [distinct[place] for place in (parts @ belongs).argmax(1).tolist()]
 
@@ -35,30 +34,32 @@ def _leading_cues(scorer: Scorer, parts: Tensor, weights: Tensor) -> list[str]:
 def reasons(
     scorer: Scorer,
     scores: dict[str, Tensor],
-    verdict: np.ndarray,
+    cause: np.ndarray,
     limits: Thresholds,
     coreset: Coreset,
     classes: list[str],
 ) -> np.ndarray:
     """Empty for an accepted input."""
-    texts, rows = np.full(len(verdict), "", object), (verdict != "accept").nonzero()[0]
+    texts, rows = np.full(len(cause), "", object), cause.nonzero()[0]
     if not len(rows):
         return texts
-    z = scores["cues"][rows]
+    z, novelty = scores["cues"][rows], scorer.novelty
+    of_novelty = novelty.parts(z)
     leading = {
-        name: _leading_cues(scorer, score.parts(z), score.weights)
-        for name, score in (("risk", scorer.risk), ("novelty", scorer.novelty))
+        "likely_error": _leading_cues(
+            scorer, scorer.risk.parts(z, scores["appearance"][rows]), scorer.risk.weights.sum(0)
+        ),
+        "new_content": _leading_cues(scorer, of_novelty, novelty.weights * novelty.belongs[:, 0]),
+        "changed_appearance": _leading_cues(scorer, of_novelty, novelty.weights * novelty.belongs[:, 1]),
     }
-    space = next(cue.space for cue in reversed(scorer.evidence.cues) if isinstance(cue, Latent))
-    nearest = space.neighbours.nearest(space.embed(scores["embedding"][rows]), _NEIGHBOURS_NAMED).tolist()
-    values = {name: scores[name].tolist() for name in _HEADINGS}
+    nearest, values = scores["nearest"][rows].tolist(), {name: scores[name].tolist() for name in _HEADINGS}
     for place, row in enumerate(rows):
-        name = "novelty" if verdict[row] == "reject" else "risk"
+        name = "risk" if cause[row] == "likely_error" else "novelty"
         value, limit = values[name][row], getattr(limits, name)
         times = f"{value / limit:,.2f} times" if limit > 0 else "above"
         examples = ", ".join(f"{coreset.ids[i]} (class {classes[coreset.labels[i]]})" for i in nearest[place])
         texts[row] = (
             f"{_HEADINGS[name]}: {name} {value:.3g} is {times} its threshold {limit:.3g}, mostly from "
-            f"{leading[name][place]}; nearest training examples: {examples}"
+            f"{leading[cause[row]][place]}; nearest training examples: {examples}"
         )
     return texts

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from misgiving.errors import ConfigError, DataError
 from misgiving.features.outputs import Outputs
+from misgiving.features.reference import first_of_each_class
 from misgiving.monitor.classes import check_labels
 from misgiving.utils.batches import Inputs, take
 
@@ -53,12 +54,6 @@ class Reservoir:
         return torch.stack(inputs), torch.stack(labels)
 
 
-def _first_of_each_class(labels: Tensor, count: int) -> Tensor:
-    """The rows, in order, that are among the first `count` of their class."""
-    sorted_labels, order = labels.sort(stable=True)
-    return order[torch.arange(len(labels)) - torch.searchsorted(sorted_labels, sorted_labels) < count].sort().values
-
-
 @dataclass(frozen=True)
 class Sample:
     """Each training input gets a random key, and each class keeps its smallest keys, in their order."""
@@ -72,7 +67,7 @@ class Sample:
     def best_of(cls, samples: list["Sample"], per_class: int) -> "Sample":
         keys, labels = torch.cat([s.keys for s in samples]), torch.cat([s.labels for s in samples])
         order = keys.argsort()
-        rows = order[_first_of_each_class(labels[order], per_class)]
+        rows = order[first_of_each_class(labels[order], per_class)]
         ids = [name for sample in samples for name in sample.ids]
         outputs = Outputs.join([sample.outputs for sample in samples])
         return cls(outputs[rows], labels[rows], [ids[row] for row in rows.tolist()], keys[rows])
@@ -86,7 +81,7 @@ class Sample:
         """Rows for a coreset of `size`: a count, a share of the `seen` training inputs, or None for the default."""
         classes = len(self.labels.unique())
         if size is None:
-            return _first_of_each_class(
+            return first_of_each_class(
                 self.labels, max(_CORESET_LEAST_PER_CLASS, round(_CORESET_SHARE * seen / classes))
             )
         if not size > 0:
@@ -94,7 +89,7 @@ class Sample:
         per_class = max(2, round((size * seen if size <= 1 else size) / classes))
         if len(self.labels) < seen and per_class > self.labels.bincount().max():
             raise ConfigError(f"A coreset of {per_class * classes} needs references={per_class * classes} or more.")
-        return _first_of_each_class(self.labels, per_class)
+        return first_of_each_class(self.labels, per_class)
 
 
 def draw_sample(

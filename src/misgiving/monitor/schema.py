@@ -7,10 +7,12 @@ from pydantic import BaseModel, ConfigDict
 from misgiving.decisions.thresholds import Rates, Thresholds
 from misgiving.features.class_scores import ClassScores
 from misgiving.features.model_map import ModelMap
+from misgiving.monitor.novelty import TailFit
 from misgiving.monitor.reasons import Coreset
+from misgiving.monitor.witness import WitnessSpec
 from misgiving.networks import Blueprint
 
-FORMAT = 2
+FORMAT = 3
 
 
 class _Stored(BaseModel):
@@ -25,6 +27,7 @@ class StoredCue(_Stored):
     median: float
     spread: float
     risk_weight: float
+    shifted_risk_weight: float
     novelty_weight: float
     two_sided: bool
 
@@ -40,7 +43,10 @@ class FitSummary(_Stored):
 
 
 class Manifest(_Stored):
-    """A built-in network has a `blueprint`. A monitor of embeddings has no `inputs` and no `model`."""
+    """A built-in network has a `blueprint`. A monitor of embeddings has no `inputs` and no `model`.
+
+    `spaces` are the layers whose class spaces lie under `spaces.i.`. A witness's weights lie under `witness.`.
+    """
 
     classes: list[str]
     blueprint: Blueprint | None
@@ -50,7 +56,11 @@ class Manifest(_Stored):
     scores: ClassScores | None
     widths: list[tuple[str, int]]
     cues: list[StoredCue]
-    risk_offset: float
+    spaces: list[str]
+    risk_offsets: tuple[float, float]
+    novelty_tails: tuple[TailFit, TailFit] | None
+    has_variance: bool
+    witness: WitnessSpec | None
     temperature: float | None
     rates: Rates
     thresholds: Thresholds

@@ -6,14 +6,17 @@ import torch
 from torch import Tensor, nn
 
 from misgiving.errors import BundleError
+from misgiving.features.class_space import ClassSpace
 from misgiving.features.extractor import Extractor
 from misgiving.monitor.cues import CUES
+from misgiving.monitor.evidence import Evidence
 from misgiving.monitor.novelty import Novelty
 from misgiving.monitor.own_model import checked_module
 from misgiving.monitor.risk import Risk
 from misgiving.monitor.schema import Manifest, StoredCue
-from misgiving.monitor.scorer import Evidence, Scorer
+from misgiving.monitor.scorer import Scorer
 from misgiving.monitor.weight_watch import WeightWatch
+from misgiving.monitor.witness import Witness
 from misgiving.utils.tensors import fingerprint, under, within
 
 
@@ -27,29 +30,57 @@ def stored(scorer: Scorer) -> tuple[dict[str, Any], dict[str, Tensor]]:
                 layer=cue.layer,
                 median=float(scorer.evidence.medians[place]),
                 spread=float(scorer.evidence.spreads[place]),
-                risk_weight=float(scorer.risk.weights[place]),
+                risk_weight=float(scorer.risk.weights[0, place]),
+                shifted_risk_weight=float(scorer.risk.weights[1, place]),
                 novelty_weight=float(scorer.novelty.weights[place]),
                 two_sided=bool(scorer.novelty.two_sided[place]),
             )
         )
+    for place, space in enumerate(scorer.evidence.spaces.values()):
+        tensors |= under(f"spaces.{place}", space.tensors())
+    witness = scorer.extractor and scorer.extractor.witness
+    if isinstance(witness, Witness):
+        tensors |= under("witness", witness.backbone.state_dict())
     return {
+        "witness": witness.spec if isinstance(witness, Witness) else None,
+        "spaces": list(scorer.evidence.spaces),
+        "novelty_tails": scorer.novelty.tails,
+        "has_variance": scorer.has_variance,
         "model": scorer.extractor and scorer.extractor.map,
         "widths": list(scorer.widths.items()),
         "cues": cues,
-        "risk_offset": scorer.risk.offset,
+        "risk_offsets": scorer.risk.offsets.tolist(),
         "temperature": scorer.temperature,
     }, tensors
 
 
-def restored(manifest: Manifest, tensors: dict[str, Tensor], extractor: Extractor | None) -> Scorer:
+def restored(manifest: Manifest, tensors: dict[str, Tensor], network: nn.Module | None) -> Scorer:
     entries = manifest.cues
     cues = [CUES[cue.name].restore(cue.layer, within(f"cues.{place}", tensors)) for place, cue in enumerate(entries)]
     medians, spreads = torch.tensor([(cue.median, cue.spread) for cue in entries], dtype=torch.float64).T.contiguous()
-    risk = Risk([cue.risk_weight for cue in entries], manifest.risk_offset, [cue.heavy_tailed for cue in cues])
-    novelty = Novelty([cue.novelty_weight for cue in entries], [cue.two_sided for cue in entries])
+    spaces = {layer: ClassSpace(within(f"spaces.{place}", tensors)) for place, layer in enumerate(manifest.spaces)}
+    weights = [[cue.risk_weight for cue in entries], [cue.shifted_risk_weight for cue in entries]]
+    two_sided = [cue.two_sided for cue in entries]
     return Scorer(
-        extractor, Evidence(cues, medians, spreads), risk, novelty, manifest.temperature, dict(manifest.widths)
+        _extractor(manifest, tensors, network),
+        Evidence(cues, spaces, medians, spreads),
+        Risk(cues, weights, manifest.risk_offsets),
+        Novelty(cues, [cue.novelty_weight for cue in entries], two_sided, manifest.novelty_tails),
+        manifest.temperature,
+        dict(manifest.widths),
+        manifest.has_variance,
     )
+
+
+def _extractor(manifest: Manifest, tensors: dict[str, Tensor], network: nn.Module | None) -> Extractor | None:
+    if network is None or manifest.model is None:
+        return None
+    if manifest.witness is None:
+        return Extractor(network, manifest.model)
+    with torch.random.fork_rng([]):
+        backbone = manifest.witness.backbone.build()
+    backbone.load_state_dict(within("witness", tensors))
+    return Extractor(network, manifest.model, Witness(manifest.witness, backbone))
 
 
 def network_of(
@@ -75,7 +106,7 @@ def network_of(
         return None, None
     with torch.random.fork_rng([]):
         own = blueprint.own
-        network = blueprint.build(own and (lambda: own.wrap(checked_module(given), preprocessing).float()))
+        network = blueprint.build((lambda: own.wrap(checked_module(given), preprocessing).float()) if own else None)
     if (
         own
         and own.untrained

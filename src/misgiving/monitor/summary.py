@@ -3,6 +3,9 @@
 from typing import TYPE_CHECKING
 
 from misgiving.features.model_map import HEAD, ModelMap
+from misgiving.features.outputs import WITNESS
+from misgiving.monitor.scorer import Scorer
+from misgiving.monitor.witness import Witness
 from misgiving.utils.console import listing
 
 if TYPE_CHECKING:
@@ -20,6 +23,15 @@ def _features(layer: str, width: int, model_map: ModelMap | None) -> str:
     return f"{width:,} from the input of {heads}{_POOLINGS[sources[0].pooling]}"
 
 
+def _witness(scorer: Scorer) -> str:
+    witness = scorer.extractor and scorer.extractor.witness
+    if not isinstance(witness, Witness):
+        return ""
+    content = scorer.novelty.weights * scorer.novelty.belongs[:, 0]
+    own = sum(float(weight) for cue, weight in zip(scorer.evidence.cues, content, strict=True) if cue.layer == WITNESS)
+    return f"{witness.spec.backbone.source}, with {own / (float(content.sum()) or 1):.0%} of the weight in content"
+
+
 def describe(monitor: "Monitor") -> str:
     scorer, summary, calibration = monitor.scorer, monitor.summary, monitor.calibration
     model_map = scorer.extractor.map if scorer.extractor else None
@@ -28,7 +40,10 @@ def describe(monitor: "Monitor") -> str:
     lines = {
         "Inputs": str(monitor.kind or "embeddings that were computed elsewhere"),
         "Outputs": (scores.meaning if scores else "logits or probabilities") + place,
-        "Features": "; ".join(_features(layer, width, model_map) for layer, width in scorer.widths.items()),
+        "Features": "; ".join(
+            _features(layer, width, model_map) for layer, width in scorer.widths.items() if layer != WITNESS
+        ),
+        "Witness": _witness(scorer),
         "Textures": ", ".join(model_map.convolutions) if model_map else "",
         "Classes": f"{len(monitor.classes):,}: {listing(monitor.classes, _CLASSES_NAMED)}",
     }

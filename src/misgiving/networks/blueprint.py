@@ -25,6 +25,7 @@ NETWORKS = {
     network.__name__: network
     for network in (
         images.compact,
+        images.contours,
         images.resnet9,
         images.resnet18,
         images.paper_mnist,

@@ -8,6 +8,9 @@ from torch import Tensor, nn
 
 from misgiving.errors import ConfigError
 from misgiving.networks.builder import Builder
+from misgiving.nn.standardising import LocalContrast
+
+_COMPACT_FILTERS = (64, 64, 128, 128, 256, 256)
 
 
 def _size_after_first_filter(builder: Builder, smallest: int) -> list[int]:
@@ -57,7 +60,15 @@ def mlp(builder: Builder) -> nn.Module:
 
 def compact(builder: Builder) -> nn.Module:
     """Three stages of two 3 × 3 convolutions, pooled after the first; then a global average and a linear layer."""
-    return builder.stages({}, (64, 64, 128, 128, 256, 256), _first_stride(builder))
+    return builder.stages({}, _COMPACT_FILTERS, _first_stride(builder))
+
+
+def contours(builder: Builder) -> nn.Module:
+    """`compact` on the local contrast, with first filters of 5 × 5. Brightness and haze do not reach it."""
+    stride = _first_stride(builder)
+    network = builder.stages({"contrast": LocalContrast()}, _COMPACT_FILTERS, stride)
+    network.conv1 = nn.Conv2d(builder.shape[0], builder.filters(64), 2 * stride + 3, stride, stride + 1, bias=False)
+    return network
 
 
 class Residual(nn.Sequential):

@@ -1,7 +1,11 @@
 """Fixed first layers that bring inputs to one level."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+
+_SURROUNDINGS = 7
+_LEAST_CONTRAST = 0.02
 
 
 class Standardise(nn.Module):
@@ -17,3 +21,11 @@ class Standardise(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return (x - self.centre) / self.deviation
+
+
+class LocalContrast(nn.Module):
+    """Each pixel less the mean of its surroundings, scaled to one contrast for each image."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x - F.avg_pool2d(x, _SURROUNDINGS, 1, _SURROUNDINGS // 2, count_include_pad=False)
+        return x / ((x * x).mean((1, 2, 3), keepdim=True) + _LEAST_CONTRAST**2).sqrt()

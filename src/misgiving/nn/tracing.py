@@ -13,7 +13,7 @@ from misgiving.nn.activations import Rectifier
 from misgiving.nn.ngrams import HashedNgrams
 from misgiving.nn.preparation import plain_copy
 from misgiving.nn.spectrogram import Centre, Spectrogram
-from misgiving.nn.standardising import Standardise
+from misgiving.nn.standardising import LocalContrast, Standardise
 
 
 class _Proxy(fx.Proxy):
@@ -26,7 +26,7 @@ class _Tracer(fx.Tracer):
     """Calls the model as its user does, hooks included, with its required arguments alone."""
 
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
-        return isinstance(m, Rectifier | Spectrogram | Centre | HashedNgrams | Standardise) or super().is_leaf_module(
+        return isinstance(m, Rectifier | Spectrogram | Centre | HashedNgrams | LocalContrast | Standardise) or super().is_leaf_module(
             m, module_qualified_name
         )
 

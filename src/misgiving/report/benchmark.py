@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from misgiving.decisions.assessment import SCORES
 from misgiving.metrics.paired import auroc_difference, mean_difference
 from misgiving.metrics.ranking import Ranking
 from misgiving.metrics.thresholds import wrong
@@ -19,7 +20,6 @@ from misgiving.runs import REPORT, Run
 from misgiving.utils.files import atomic
 
 TABLES, AREAS = "benchmark.md", "benchmark.csv"
-_OURS = ("risk", "novelty", "content", "appearance")
 _NO_PEERS = ("variance", "mutual_information")
 
 
@@ -47,7 +47,7 @@ class Task:
 
     @property
     def peers(self) -> list[str]:
-        return [name for name in self.detectors if not name.startswith(_OURS) and name not in _NO_PEERS]
+        return [name for name in self.detectors if not name.startswith(SCORES) and name not in _NO_PEERS]
 
     @property
     def title(self) -> str:

@@ -11,7 +11,7 @@ import pandas as pd
 from misgiving.runs import Run
 from misgiving.runs.record import SetRecord
 
-_SETTINGS = ("model", "net", "recipe", "monitor", "statistical", "streams")
+_SETTINGS = ("witness", "model", "net", "recipe", "monitor", "statistical", "streams")
 _UNSHOWN = ("seed", "model", "shift", "detector", "logger", "sweep", "store", "evaluate", "data.root", "data.download")
 _UNSHOWN_GROUPS = ("hydra", "logger.", "trainer.enable_progress_bar", "trainer.accelerator")
 

@@ -25,5 +25,5 @@ def migrated(version: int, record: dict[str, Any]) -> dict[str, Any]:
             "monitor": config["monitor"] | {"cues": []},
         }
         record = record | {"inputs": inputs, "config": config | changed}
-    config = {"scores_only": False, "benchmark": {"row": None}} | record["config"]
+    config = {"scores_only": False, "witness": None, "benchmark": {"row": None}} | record["config"]
     return record | {"config": config}

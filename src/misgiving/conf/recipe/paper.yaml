@@ -21,6 +21,7 @@ penalty_by_fan_in: ${pick:${data.family},{mnist:true,cifar10:false}}
 crop: ${pick:${data.family},{mnist:0,cifar10:4}}
 flip: ${data.mirror}
 erase: 0.0
+mix: 0.0
 warp: 0.0
 equalise: 0.0
 thresholds_from: test

@@ -1,6 +1,7 @@
 """The steps of a job that depend on its network, as they are for a built-in one."""
 
 import shlex
+from dataclasses import asdict
 from pathlib import Path
 
 from torch import Tensor, nn
@@ -19,18 +20,26 @@ from misgiving.features.inspection import inspect_model
 from misgiving.features.kept import KeptRows
 from misgiving.models import Method
 from misgiving.monitor import bundle
+from misgiving.monitor.witness import Witness
 from misgiving.networks.pretrained import DEFAULT_SOURCES
 from misgiving.nn.replica import replicate
 from misgiving.utils.tensors import fingerprint
 
+FEATURE_CODE = ("networks/backbone.py", "features/maps.py", "data/pixels.py")
 _INSPECTED = 8
 _POOR_ACCURACY = 0.9
+
+
+def _witness_of(config: Config) -> Witness | None:
+    source, kind = config["witness"], config["data"]["kind"]
+    return Witness.of(DEFAULT_SOURCES.get(kind, "") if source is True else source, kind) if source else None
 
 
 class Origin:
     def __init__(self, config: Config) -> None:
         self.config = config
         self._kept: dict[Path, KeptRows] = {}
+        self.witness = _witness_of(config)
 
     def identity(self) -> list[str]:
         """Digests of all that decides the model besides its settings, its seed and the data."""
@@ -70,7 +79,13 @@ class Origin:
         model, examples = replicate(module.classifier), [Example(splits.train.sample(_INSPECTED).for_network(), None)]
         logits = find_logits(model, examples, unpack=False)
         model_map, notes = inspect_model(model, logits, examples, self.config["monitor"]["layers"], may_be_padded=False)
-        return Extractor(model, model_map), notes
+        return Extractor(model, model_map, self._keeping_witness(splits)), notes
+
+    def _keeping_witness(self, splits: Splits) -> Witness | None:
+        if self.witness is not None:
+            key = [asdict(self.witness.spec), fingerprint(self.witness.state_dict()), splits.kind.shape]
+            self.witness.kept = self._rows("witness", [*key, code_version(*FEATURE_CODE, "monitor/witness.py")])
+        return self.witness
 
     def _rows(self, title: str, key: list[object]) -> KeptRows:
         folder = Path(self.config["store"]) / f"{title}-{digest(key)}"

@@ -14,7 +14,7 @@ from misgiving.data.splits import Splits
 from misgiving.errors import ConfigError
 from misgiving.experiment import processes, training
 from misgiving.experiment.checkpoints import History, Log
-from misgiving.experiment.origins.built_in import Origin
+from misgiving.experiment.origins.built_in import FEATURE_CODE, Origin
 from misgiving.experiment.provenance import code_version, digest
 from misgiving.experiment.settings import Config
 from misgiving.features.class_scores import ClassScores
@@ -32,7 +32,6 @@ from misgiving.nn.standardising import Standardise
 from misgiving.utils.console import progress, say
 from misgiving.utils.tensors import fingerprint, within
 
-_FEATURE_CODE = ("networks/backbone.py", "features/maps.py", "data/pixels.py")
 _LARGEST_THUMBNAIL = 64  # smaller images are kept as they are, and enlarged only on their way into the backbone
 _FEATURES_FOR_THE_SCALE = 5000
 _FINE_TUNING_BATCH = 32
@@ -144,8 +143,10 @@ class Pretrained(Origin):
             if self.backbone.spec.pixels:
                 self._map = with_features(classifier, self._map, splits.train.for_network(slice(3)), ["backbone"])
             self._map = replace(self._map, sources=(FeatureSource(HEAD, "head", "input"),))
-        key = [splits.kind.shape, self._map.convolutions, code_version(*_FEATURE_CODE)]
-        return KeepingExtractor(classifier, self._map, self._rows("features", [self.backbone_id, *key]))
+        key = [splits.kind.shape, self._map.convolutions, code_version(*FEATURE_CODE)]
+        return KeepingExtractor(
+            classifier, self._map, self._rows("features", [self.backbone_id, *key]), self._keeping_witness(splits)
+        )
 
     def advice(self, validation_accuracy: float) -> list[str]:
         return []

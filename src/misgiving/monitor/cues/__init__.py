@@ -2,12 +2,26 @@
 
 from misgiving.monitor.cues.appearance import Flatness, Layout, Texture
 from misgiving.monitor.cues.base import Cue
-from misgiving.monitor.cues.confidence import Energy, Odds, Variance
+from misgiving.monitor.cues.confidence import Energy, Odds, TopLogit, Variance
 from misgiving.monitor.cues.latent import Latent, Magnitude
+from misgiving.monitor.cues.likeness import (
+    ClassMean,
+    Kernel,
+    KernelMargin,
+    MeanMargin,
+    Neighbour,
+    WitnessKernel,
+    WitnessMargin,
+)
 from misgiving.utils.registry import Registry
 
 __all__ = ["CUES", "DEFAULT_CUES", "Cue", "Latent", "Odds", "Texture", "register"]
 
-DEFAULT_CUES: tuple[type[Cue], ...] = (Odds, Energy, Variance, Texture, Flatness, Layout, Latent, Magnitude)
-CUES = Registry[type[Cue]]("cue", *DEFAULT_CUES)
+DEFAULT_CUES: tuple[type[Cue], ...] = (
+    *(Odds, KernelMargin, MeanMargin, Layout, WitnessMargin),
+    *(Kernel, Neighbour, ClassMean, TopLogit, WitnessKernel),
+    *(Texture, Magnitude),
+)
+# The others can be asked for, and bundles of earlier releases name them.
+CUES = Registry[type[Cue]]("cue", *DEFAULT_CUES, Energy, Variance, Flatness, Latent)
 register = CUES.register

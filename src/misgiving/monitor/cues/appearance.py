@@ -25,7 +25,8 @@ class Texture(Cue):
 
     name = "texture"
     wording = "unusual texture, colour or spectrum"
-    tail = "both"  # a smooth image lies closer to the mean texture than any real one does
+    part = "appearance"
+    in_risk = "never"
     heavy_tailed = True
     scale: Tensor
 
@@ -59,6 +60,7 @@ class Flatness(Cue):
 
     name = "flatness"
     wording = "unusual contrast or level"
+    part = "appearance"
     tail = "both"
     heavy_tailed = True
 
@@ -79,6 +81,7 @@ class Layout(Cue):
     name = "layout"
     wording = "its likeness to another class"
     tail = None
+    in_risk = "shifted"
     axes: Tensor
     members: Tensor
 

@@ -9,6 +9,7 @@ from misgiving.features.outputs import Outputs
 from misgiving.features.reference import Reference
 
 Tail = Literal["upper", "both"] | None
+Part = Literal["content", "appearance"]
 
 
 class Cue(nn.Module):
@@ -21,6 +22,8 @@ class Cue(nn.Module):
     name: ClassVar[str]
     wording: ClassVar[str]  # completes "mostly from ..." in a reason
     tail: ClassVar[Tail] = "upper"  # the side on which it adds to `novelty`
+    part: ClassVar[Part] = "content"  # of `novelty`
+    in_risk: ClassVar[Literal["always", "shifted", "never"]] = "always"  # "shifted": for an unusual appearance only
     heavy_tailed: ClassVar[bool] = False  # dozens of deviations out on inputs that are still easy to classify
 
     def __init__(self, layer: str = "", **tensors: Tensor) -> None:
@@ -34,9 +37,13 @@ class Cue(nn.Module):
         """One cue, one for each layer, or none for a model that it does not apply to."""
         return [cls()]
 
-    @classmethod
-    def tail_for(cls, reference: Reference) -> Tail:
-        return cls.tail
+    def novelty_weight(self, reference: Reference) -> float:
+        """Within its part. Cues of one name share it."""
+        return 1.0
+
+    def risk_prior(self, reference: Reference) -> float | None:
+        """Its weight in `risk`, relative to that of the odds, before any error is seen. None leaves it to the data."""
+        return None
 
     def forward(self, outputs: Outputs) -> Tensor:
         raise NotImplementedError

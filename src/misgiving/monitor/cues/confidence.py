@@ -7,27 +7,41 @@ from torch import Tensor
 
 from misgiving.features.outputs import Outputs
 from misgiving.features.reference import Reference
-from misgiving.monitor.cues.base import Cue, Tail
+from misgiving.monitor.cues.base import Cue
+
+_WIDEST_GAP = 100  # between logits; a class that the model has masked lies far below
 
 
-class _OfLogits(Cue):
-    @classmethod
-    def tail_for(cls, reference: Reference) -> Tail:
-        """Without textures, only the features can see a confident novel input, and the logits would drown them."""
-        return "upper" if reference.train.textures else None
-
-
-class Odds(_OfLogits):
+class Odds(Cue):
     """Minus the prediction's log odds."""
 
     name = "odds"
     wording = "low confidence"
+    tail = None
+
+    def risk_prior(self, reference: Reference) -> float:
+        return 1.0
 
     def forward(self, outputs: Outputs) -> Tensor:
         return -outputs.log_odds
 
 
-class Energy(_OfLogits):
+class TopLogit(Cue):
+    """The mean logit less the largest. Unlike the largest alone, it is the same for log probabilities."""
+
+    name = "top_logit"
+    wording = "weak evidence for any class"
+    in_risk = "never"
+
+    def novelty_weight(self, reference: Reference) -> float:
+        return 0.75
+
+    def forward(self, outputs: Outputs) -> Tensor:
+        logits = outputs.logits.double()
+        return (logits - logits.amax(1, keepdim=True)).clamp_min(-_WIDEST_GAP).mean(1)
+
+
+class Energy(Cue):
     """−log Σ exp(logits)."""
 
     name = "energy"

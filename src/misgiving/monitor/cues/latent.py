@@ -6,8 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from misgiving.features.latent_space import LatentSpace
-from misgiving.features.outputs import Outputs
+from misgiving.features.latent_space import LatentSpace, standardisation
+from misgiving.features.outputs import WITNESS, Outputs
 from misgiving.features.reference import Reference
 from misgiving.monitor.cues.base import Cue
 
@@ -24,7 +24,7 @@ class Latent(Cue):
 
     @classmethod
     def fit(cls, reference: Reference) -> list[Self]:
-        return [cls(layer, reference.latent_space(layer)) for layer in reference.train.features]
+        return [cls(layer, reference.latent_space(layer)) for layer in reference.train.features if layer != WITNESS]
 
     def forward(self, outputs: Outputs) -> Tensor:
         distance, dissimilarity = self.space.factors(outputs.features[self.layer])
@@ -39,18 +39,21 @@ class Latent(Cue):
 
 
 class Magnitude(Cue):
-    """The logarithm of the length that the latent score discards. Textures, where there are any, see the same."""
+    """The logarithm of the standardised features' length. Textures, where there are any, see the same and more."""
 
     name = "magnitude"
-    wording = "unusually strong features"
+    wording = "unusually strong or weak features"
+    tail = "both"
+    part = "appearance"
+    in_risk = "never"
     centre: Tensor
     scale: Tensor
 
     @classmethod
     def fit(cls, reference: Reference) -> list[Self]:
-        spaces = {layer: reference.latent_space(layer) for layer in reference.train.features}
-        cues = [cls(layer, centre=space.centre, scale=space.scale) for layer, space in spaces.items()]
-        return [] if reference.train.textures else cues
+        layers = {} if reference.train.textures else reference.train.features
+        scales = {layer: standardisation(features) for layer, features in layers.items() if layer != WITNESS}
+        return [cls(layer, centre=centre, scale=scale) for layer, (centre, scale) in scales.items()]
 
     def forward(self, outputs: Outputs) -> Tensor:
         standardised = (outputs.features[self.layer] - self.centre) * self.scale

@@ -1,0 +1,123 @@
+"""Cues from where an input lies among the training examples, in the model's features and in a witness's."""
+
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from misgiving.features.outputs import WITNESS, Outputs
+from misgiving.features.reference import Reference
+from misgiving.monitor.cues.base import Cue
+
+_MOST_TRUST_IN_A_WITNESS = 3.0
+_LEAST_TRUST = 0.02
+_ERRORS_BEFORE_ANY = 2  # so that a few errors more or less decide nothing
+
+
+def trust_in(layer: str, reference: Reference) -> float:
+    """How far to believe a layer's own classification: 1 if it errs as often as the model, and near 0 if far more."""
+    val, labels = reference.val_with_likeness, reference.val_labels
+    if labels is None:
+        labels, model_errors = val.prediction, float((-val.log_odds).sigmoid().sum())
+    else:
+        model_errors = float((val.prediction != labels).sum())
+    errors = float((val.likeness[layer].kernel.argmax(1) != labels).sum())
+    by_chance = len(labels) * (1 - 1 / val.logits.shape[1])
+    skill = min(1.0, max(0.0, by_chance - errors) / max(1.0, by_chance - model_errors))
+    trust = (skill * (model_errors + _ERRORS_BEFORE_ANY) / (errors + _ERRORS_BEFORE_ANY)) ** 2
+    return 0.0 if trust < _LEAST_TRUST else min(trust, _MOST_TRUST_IN_A_WITNESS if layer == WITNESS else 1.0)
+
+
+class _OfTheModel(Cue):
+    @classmethod
+    def fit(cls, reference: Reference) -> list[Self]:
+        return [cls(layer) for layer in reference.train.features if layer != WITNESS]
+
+
+class Kernel(_OfTheModel):
+    """Minus the largest output of the kernel regression."""
+
+    name = "kernel"
+    wording = "its lying outside every class"
+    in_risk = "never"
+
+    def forward(self, outputs: Outputs) -> Tensor:
+        return -outputs.likeness[self.layer].kernel.amax(1)
+
+
+class Neighbour(_OfTheModel):
+    """The distance to the fifth nearest training example."""
+
+    name = "neighbour"
+    wording = "its distance from the training examples"
+    in_risk = "never"
+
+    def novelty_weight(self, reference: Reference) -> float:
+        return 0.75
+
+    def forward(self, outputs: Outputs) -> Tensor:
+        return (outputs.likeness[self.layer].distances[:, -1].double() + 1e-3).sqrt()
+
+
+class ClassMean(_OfTheModel):
+    """Minus the largest cosine to a class mean."""
+
+    name = "class_mean"
+    wording = "its distance from every class"
+    in_risk = "never"
+
+    def novelty_weight(self, reference: Reference) -> float:
+        return 0.5
+
+    def forward(self, outputs: Outputs) -> Tensor:
+        return -outputs.likeness[self.layer].cosines.amax(1)
+
+
+def _lead_of_a_rival(by_class: Tensor, outputs: Outputs) -> Tensor:
+    predicted = outputs.prediction.unsqueeze(1)
+    return by_class.scatter(1, predicted, -torch.inf).amax(1) - by_class.gather(1, predicted)[:, 0]
+
+
+class KernelMargin(_OfTheModel):
+    """The kernel regression's output for the best other class, less that for the predicted one."""
+
+    name = "kernel_margin"
+    wording = "its likeness to examples of another class"
+    tail = None
+
+    def risk_prior(self, reference: Reference) -> float:
+        return 0.4 * trust_in(self.layer, reference)
+
+    def forward(self, outputs: Outputs) -> Tensor:
+        return _lead_of_a_rival(outputs.likeness[self.layer].kernel, outputs)
+
+
+class MeanMargin(KernelMargin):
+    """The same for the cosines to the class means."""
+
+    name = "mean_margin"
+
+    def forward(self, outputs: Outputs) -> Tensor:
+        return _lead_of_a_rival(outputs.likeness[self.layer].cosines, outputs)
+
+
+class _OfTheWitness(Cue):
+    @classmethod
+    def fit(cls, reference: Reference) -> list[Self]:
+        return [cls(WITNESS)] if WITNESS in reference.train.features else []
+
+
+class WitnessKernel(_OfTheWitness, Kernel):
+    name = "witness_kernel"
+    wording = "the witness's finding it in no class"
+
+    def novelty_weight(self, reference: Reference) -> float:
+        return 2 * trust_in(WITNESS, reference)
+
+
+class WitnessMargin(_OfTheWitness, MeanMargin):
+    name = "witness_margin"
+    wording = "the witness's taking it for another class"
+
+    def risk_prior(self, reference: Reference) -> float:
+        return 1.5 * trust_in(WITNESS, reference)

@@ -1,0 +1,37 @@
+"""Finds the weights of the cues, with all of them or without some."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from misgiving.features.reference import Reference
+from misgiving.monitor.cues import Odds
+from misgiving.monitor.evidence import Evidence
+from misgiving.monitor.novelty import Novelty, novelty_weights
+from misgiving.monitor.risk import Cases, Risk, RiskFitting
+
+
+class Weighing:
+    """`z` are the standard scores of the validation data."""
+
+    def __init__(self, evidence: Evidence, z: Tensor, reference: Reference, novelty: str) -> None:
+        self.cues, self.z, self.reference = evidence.cues, z, reference
+        self.novelty_weights = novelty_weights(self.cues, reference, novelty)
+        odds = next(place for place, cue in enumerate(self.cues) if isinstance(cue, Odds))
+        self.fitting = RiskFitting(self.cues, reference, float(evidence.medians[odds]), float(evidence.spreads[odds]))
+        self.stressed_z = None if reference.stressed is None else evidence(reference.stressed[0])
+
+    def novelty(self, used: Sequence[bool] | None = None) -> Novelty:
+        kept = [True] * len(self.cues) if used is None else used
+        return Novelty.fit(self.cues, [w * keep for w, keep in zip(self.novelty_weights, kept, strict=True)], self.z)
+
+    def risk(self, novelty: Novelty, used: Sequence[bool] | None = None, with_stress: bool = True) -> Risk:
+        """Without labels for the validation data, it is the model's own 1 − p."""
+        reference, stressed = self.reference, None
+        if reference.val_labels is None:
+            return self.fitting.own
+        if with_stress and reference.stressed is not None and self.stressed_z is not None:
+            outputs, labels = reference.stressed
+            stressed = Cases(self.stressed_z, novelty(self.stressed_z)[2], outputs.prediction != labels)
+        clean = Cases(self.z, novelty(self.z)[2], reference.val.prediction != reference.val_labels)
+        return self.fitting.fit(clean, stressed, used)

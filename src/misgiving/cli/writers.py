@@ -63,8 +63,12 @@ def _parquet(path: Path, empty: Columns, stack: ExitStack) -> Write:
     writer = stack.enter_context(pq.ParquetWriter(path, schema))
 
     def write(columns: Columns) -> None:
-        prediction = pa.array(columns["prediction"], mask=np.isnan(columns["novelty"]))
-        writer.write_table(pa.table(columns | {"prediction": prediction}, schema=schema))
+        unusable, of_classes = (
+            np.isnan(columns["novelty"]),
+            [n for n in columns if n.endswith(("prediction", "_class"))],
+        )
+        classes = {name: pa.array(columns[name], mask=unusable) for name in of_classes}
+        writer.write_table(pa.table(columns | classes, schema=schema))
 
     return write
 

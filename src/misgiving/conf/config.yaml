@@ -60,6 +60,8 @@ data:
   split_seed: 0
 
 monitor:
+  max_error: null  # the share of accepted answers that may be wrong, in place of flag_rate
+  coverage: 0.95  # of the prediction sets
   flag_rate: null  # 5%, or the least that a small validation set allows
   reject_rate: null  # 1%, likewise
   drift_rate: null  # 0.1%, likewise

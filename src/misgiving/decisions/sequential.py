@@ -2,13 +2,36 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from misgiving.errors import ConfigError
 
 _EXACT_UP_TO = 50  # above this, a sum of uniform ranks is as good as normal
+
+
+def limits_of(references: int, window: int, rate: float) -> np.ndarray:
+    """The mean rank that clean windows of 1 to `window` scores exceed with probability `rate`."""
+    # A finite reference widens U's distribution by this factor.
+    return 0.5 + _excess(window, rate) * np.sqrt(1 + np.arange(2, window + 2) / references)
+
+
+@cache
+def _excess(window: int, rate: float) -> np.ndarray:
+    from scipy import stats  # slow to import, and scoring does not need it
+
+    sizes = np.arange(1, window + 1)
+    excess = stats.norm.isf(rate) / np.sqrt(12 * sizes)
+    excess[:_EXACT_UP_TO] = stats.irwinhall.isf(rate, sizes[:_EXACT_UP_TO]) / sizes[:_EXACT_UP_TO] - 0.5
+    return excess
+
+
+def window_sums(values: np.ndarray, window: int) -> np.ndarray:
+    """Of the last `window` values at each step along the last axis."""
+    sums = values.cumsum(-1)
+    sums[..., window:] -= sums[..., :-window].copy()
+    return sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,13 +44,7 @@ class DriftTest:
     @classmethod
     def calibrate(cls, clean_scores: np.ndarray, window: int, rate: float) -> "DriftTest":
         """Each clean step is in alarm with probability `rate`. Overlap makes alarms come in runs, but no commoner."""
-        from scipy import stats  # slow to import, and scoring does not need it
-
-        sizes = np.arange(1, window + 1)
-        excess = stats.norm.isf(rate) / np.sqrt(12 * sizes)
-        excess[:_EXACT_UP_TO] = stats.irwinhall.isf(rate, sizes[:_EXACT_UP_TO]) / sizes[:_EXACT_UP_TO] - 0.5
-        # A finite reference widens U's distribution by this factor.
-        limits = 0.5 + excess * np.sqrt(1 + (sizes + 1) / len(clean_scores))
+        limits = limits_of(len(clean_scores), window, rate)
         if limits[-1] >= 1:
             raise ConfigError(
                 f"A window of {window} and {len(clean_scores)} validation inputs can never raise an alarm at "
@@ -56,8 +73,7 @@ class DriftTest:
         Mistrust is U / (window × references): about 0.5 on clean data, and 1 when every score in the window is
         above the whole reference.
         """
-        window, sums = len(self.limits), ranks.cumsum(-1)
-        sums[..., window:] -= sums[..., :-window].copy()
+        sums = window_sums(ranks, window := len(self.limits))
         sizes = np.minimum(np.arange(1, ranks.shape[-1] + 1), window)
         mistrust = sums / (2.0 * len(self.reference) * sizes)
         return mistrust, mistrust > self.limits[sizes - 1]

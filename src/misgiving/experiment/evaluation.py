@@ -153,7 +153,15 @@ class Evaluation(pl.Callback):
             not_applicable=self.not_applicable,
             sets=sets,
             rates=asdict(self.plan.rates),
-            thresholds=asdict(monitor.thresholds),
+            thresholds={name: getattr(monitor.thresholds, name) for name in ("risk", "novelty", "appearance")},
+            class_thresholds={
+                name: {
+                    monitor.classes[c]: limit for c, limit in getattr(monitor.thresholds, f"{name}_by_class").items()
+                }
+                for name in ("risk", "novelty")
+            },
+            promise=str(monitor.calibration.from_labels.promise or ""),
+            accuracy_estimator=asdict(monitor.calibration.from_labels.accuracy),
             drift_limits=monitor.calibration.drift_test.limits.tolist(),
             references=len(self.reference.train),
             coreset=len(self.reference.coreset),

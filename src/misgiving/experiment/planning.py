@@ -9,6 +9,7 @@ from hydra.utils import get_class
 from misgiving.data.account import left_out_lines
 from misgiving.data.splits import Splits
 from misgiving.decisions.assessment import SCORES
+from misgiving.decisions.error_bound import fewest_labels
 from misgiving.decisions.sequential import DriftTest
 from misgiving.decisions.thresholds import Rates
 from misgiving.detectors import Detector, PytorchOOD
@@ -71,7 +72,13 @@ def _rates(settings: dict[str, Any], count: int, notes: list[str]) -> Rates:
         notes.append(
             f"With only {count} validation inputs (the usual rates need 99), the monitor raises {' and '.join(raised)}."
         )
-    rates = Rates(**chosen, window=settings["window"])
+    rates = Rates(**chosen, window=settings["window"], coverage=settings["coverage"])
+    rates = rates.changed(flag_rate=settings["flag_rate"], max_error=settings["max_error"])
+    if rates.max_error is not None and count < fewest_labels(rates.max_error):
+        raise ConfigError(
+            f"monitor.max_error={rates.max_error:g} takes at least {fewest_labels(rates.max_error):,} validation "
+            f"inputs even if all are right, but there are {count}. Raise it, or raise data.validation_share."
+        )
     rates.check_enough(count)
     DriftTest.calibrate(np.zeros(count), rates.window, rates.drift_rate)
     return rates

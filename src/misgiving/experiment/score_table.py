@@ -19,7 +19,7 @@ from misgiving.metrics.thresholds import STATISTICAL_DETECTORS
 from misgiving.monitor import Monitor
 from misgiving.shifts.base import Batch, EvaluationSet
 
-OWN_COLUMNS = {"set", "id", "label", "prediction", "verdict", "cause", "snr", "row"}
+OWN_COLUMNS = {"set", "id", "label", "prediction", "verdict", "cause", "set_size", "covered", "snr", "row"}
 _UNUSABLE = "(unusable)"
 
 
@@ -50,13 +50,14 @@ class ScoreTable:
         if not outputs.finite().all():
             raise TrainingError(f"The model's outputs on {source.name} hold NaN or infinity.")
         only_for_threshold = source.role == "calibration" and source.perturb is not None
-        columns: dict[str, Tensor] = {}
+        columns, sets = dict[str, Tensor](), dict[str, Tensor]()
         for detector in self.detectors:
             if not only_for_threshold or detector.name in STATISTICAL_DETECTORS:
                 columns |= self._scores_of(detector, outputs)
         if not only_for_threshold:
             scores = self.monitor.scorer(outputs)
             columns |= {name: scores[name] for name in SCORES}
+            sets = self._prediction_sets(scores["probabilities"], batch.y)
             columns |= self.ablation.columns(scores["cues"]) if self.ablation else {}
         self.detector_columns |= dict.fromkeys(columns)
         if batch.y is not None and not only_for_threshold:
@@ -65,11 +66,16 @@ class ScoreTable:
                 columns |= _proper_scores(scaled.name, outputs.logits.double() / scaled.temperature, batch.y)
         if source.perturb is not None and isinstance(outputs.inputs, Tensor):
             columns["snr"] = _snr(batch, outputs.inputs)
-        columns = {"prediction": outputs.prediction, **columns}
+        columns = {"prediction": outputs.prediction, **columns, **sets}
         arrays = {name: values.numpy().copy() for name, values in columns.items()}
         assert isinstance(outputs.inputs, Tensor)
         arrays[_UNUSABLE] = np.isin(np.arange(len(outputs)), list(batch.kind.problems(outputs.inputs)))
         self.batches[source.name, batch.start] = arrays
+
+    def _prediction_sets(self, probabilities: Tensor, labels: Tensor | None) -> dict[str, Tensor]:
+        sets = probabilities >= (self.monitor.calibration.from_labels.least_probability or 0)
+        covered = {} if labels is None else {"covered": sets[range(len(labels)), labels].double()}
+        return {"set_size": sets.sum(1), **covered}
 
     def _scores_of(self, detector: Detector, outputs: Outputs) -> dict[str, Tensor]:
         if detector.name not in self.kept or not isinstance(outputs.inputs, Tensor):
@@ -94,11 +100,11 @@ class ScoreTable:
         batches = [self.batches[source.name, rows.start] for rows in slices(source.examples)]
         names = class_array(self.monitor.classes)
         columns = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
-        columns["prediction"] = names[columns["prediction"]]
+        columns["prediction"] = names[predicted := columns["prediction"]]
         unusable = columns.pop(_UNUSABLE)
         if "risk" in columns:  # the bundle's guard has its say here too
             novelty, thresholds = np.where(unusable, np.nan, columns["novelty"]), self.monitor.thresholds
-            columns["verdict"] = thresholds.verdicts(columns["risk"], novelty)
+            columns["verdict"] = thresholds.verdicts(columns["risk"], novelty, predicted)
             columns["cause"] = thresholds.causes(columns["verdict"], novelty, columns["appearance"])
         if source.role == "novel":
             label = pd.array([None] * len(source.examples), "Int64" if names.dtype.kind == "i" else "string")

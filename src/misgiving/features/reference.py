@@ -28,7 +28,8 @@ def first_of_each_class(labels: Tensor, count: int) -> Tensor:
 class Reference:
     """A class-balanced sample of the training set, and the validation set. `coreset` are rows of `train`.
 
-    `stressed` are the outputs and labels of validation inputs that were made harder on purpose. An experiment also
+    `stressed` are the outputs of validation inputs that were made harder on purpose, and the rows that they came from.
+    `teaching` are the validation rows whose labels may shape the order of risk, by default all. An experiment also
     has `train_batches` of inputs and labels, for detectors that run the model themselves.
     """
 
@@ -42,6 +43,7 @@ class Reference:
     extractor: Extractor | None = None
     kind: InputKind | None = None
     stressed: tuple[Outputs, Tensor] | None = None
+    teaching: Tensor | None = None
     train_batches: Iterable[tuple[Tensor, Tensor]] | None = None
     _spaces: dict[str, LatentSpace] = field(default_factory=dict, init=False)
 
@@ -49,6 +51,13 @@ class Reference:
     def shared_gaussians(self) -> Gaussians:
         """One Gaussian for each class, all with one covariance. Several detectors use it."""
         return Gaussians.shared(self.train.embedding, self.labels)
+
+    @cached_property
+    def taught(self) -> Tensor:
+        """For each validation input, whether its label may be used."""
+        if self.val_labels is None or self.teaching is None:
+            return torch.full([len(self.val)], self.val_labels is not None)
+        return torch.zeros(len(self.val), dtype=torch.bool).index_fill_(0, self.teaching, True)
 
     @cached_property
     def members(self) -> Tensor:

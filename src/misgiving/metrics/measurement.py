@@ -8,6 +8,7 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
+from misgiving.decisions.accuracy import AccuracyEstimator
 from misgiving.decisions.sequential import DriftTest
 from misgiving.metrics.calibration import calibration_error
 from misgiving.metrics.ranking import Ranking, wilson_interval
@@ -18,6 +19,7 @@ from misgiving.runs.record import RunRecord, SetRecord
 MAIN_DETECTORS = ("variance", "msp", "risk", "novelty")
 DISTANCE_GROUPS = {"near": "near_novel", "far": "far_novel"}
 _AVERAGED = ("auroc", "aupr", "aupr_in", "fpr80", "fpr95", "accepted", "rejected")
+_VERDICTS = {"accepted": "accept", "flagged": "flag", "rejected": "reject"}
 _MOST_GROUPS = 50
 _TRUSTED_SHARE = 0.9  # of the validation set, at the threshold that compares detectors across shifts
 _PAPER_FMRS = (11.5, 23, 31)  # the published ones for MNIST-C and CIFAR-10-C, and half of the first
@@ -151,9 +153,40 @@ class Measurement:
 
     def _verdicts(self, table: pd.DataFrame) -> Values:
         verdict, values = table["verdict"].to_numpy(), Values()
-        for name, word in (("accepted", "accept"), ("flagged", "flag"), ("rejected", "reject")):
+        for name, word in _VERDICTS.items():
             values |= _share(name, verdict == word, "")
+        causes = table["cause"].value_counts() if "cause" in table else {}
+        values |= {f"cause_{cause}": count / len(table) for cause, count in causes.items() if cause}
         return values | _trusted(verdict == "accept")
+
+    def _verdicts_by_class(self, table: pd.DataFrame, errors: np.ndarray) -> Values:
+        """By the true class. `right_stopped` is the share of right answers that are flagged or rejected."""
+        verdict = table["verdict"].to_numpy()
+        hits = pd.DataFrame({name: verdict == word for name, word in _VERDICTS.items()}).astype(float)
+        shares = (
+            hits.assign(right_stopped=np.where(errors, np.nan, verdict != "accept"))
+            .groupby(table["label"].to_numpy())
+            .mean()
+        )
+        values: Values = {"highest_right_stopped": shares["right_stopped"].max()} if not errors.all() else {}
+        by_class = shares.stack().dropna().items() if len(shares) <= _MOST_GROUPS else []
+        return values | {f"{metric}/{name}": share for (name, metric), share in by_class}
+
+    def _estimated_accuracy(self, table: pd.DataFrame) -> Values:
+        estimator, name = AccuracyEstimator(**self.record.accuracy_estimator), "estimated_accuracy"
+        errors = estimator.expected_errors(table["risk"].to_numpy()).sum()
+        found = estimator.estimate(len(table), errors, int((table["verdict"] == "reject").sum()))
+        return {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}
+
+    def _less_class_limits(self, kind: str, detector: str, table: pd.DataFrame) -> np.ndarray:
+        """The scores, lowered by as much as their predicted class's shipped threshold lies above the common one."""
+        scores, own = table[detector].to_numpy(), self.record.class_thresholds.get(detector)
+        if kind != "shipped" or not own:
+            return scores
+        raised = (
+            table["prediction"].astype(str).map(own).to_numpy(float, na_value=np.nan) - self.record.thresholds[detector]
+        )
+        return scores - np.nan_to_num(raised)
 
     def _labelled(self, table: pd.DataFrame, detectors: list[str], by_class: bool) -> Iterator[tuple[str, Values]]:
         errors, stopped = wrong(table), table["verdict"].to_numpy() != "accept"
@@ -163,8 +196,11 @@ class Measurement:
         if by_class:
             recalls = pd.Series(~errors).groupby(table["label"].to_numpy()).mean()
             model["lowest_recall"] = recalls.min()
+            yield "monitor", self._verdicts_by_class(table, errors)
             model |= {f"recall/{name}": value for name, value in recalls.items() if len(recalls) <= _MOST_GROUPS}
-        yield "model", model
+        if "covered" in table:
+            model |= _share("coverage", table["covered"].to_numpy(bool), "") | {"set_size": table["set_size"].mean()}
+        yield "model", model | self._estimated_accuracy(table)
         yield (
             "monitor",
             self._verdicts(table)
@@ -185,7 +221,8 @@ class Measurement:
             for name, rows in (("mean", scores), ("mean_correct", scores[~errors]), ("mean_wrong", scores[errors])):
                 values[name] = rows.mean() if len(rows) else one_class
             for kind, threshold in self.thresholds[detector].items():
-                values |= _above(kind, threshold, ("tmr", "fmr"), scores[errors], scores[~errors])
+                judged = self._less_class_limits(kind, detector, table)
+                values |= _above(kind, threshold, ("tmr", "fmr"), judged[errors], judged[~errors])
             if detector in ("msp", "temperature", "risk"):  # these state the probability of an error
                 values["ece"] = calibration_error(scores, errors)
             values |= {
@@ -209,10 +246,11 @@ class Measurement:
         yield "model", {"count": len(table)}
         yield "monitor", self._verdicts(table)
         for detector in detectors:
-            clean, novel = self.tables["test"][detector].to_numpy(), table[detector].to_numpy()
+            novel = table[detector].to_numpy()
             values = _ranked("", self._against_clean(novel, detector), "") | {"mean": novel.mean()}
             for kind, threshold in self.thresholds[detector].items():
-                values |= _above(kind, threshold, ("tpr", "fpr"), novel, clean)
+                judged = (self._less_class_limits(kind, detector, rows) for rows in (table, self.tables["test"]))
+                values |= _above(kind, threshold, ("tpr", "fpr"), *judged)
             yield detector, values
 
     def _streams(self, name: str) -> Iterator[tuple[str, str, Values]]:

@@ -35,13 +35,14 @@ class Evidence(nn.Module):
         return cls(cues, reference.class_spaces, median, spread), (values - median) / spread
 
     def located(self, outputs: Outputs) -> Outputs:
+        if outputs.likeness:
+            return outputs
         return replace(
             outputs, likeness={layer: space(outputs.features[layer]) for layer, space in self.spaces.items()}
         )
 
     def forward(self, outputs: Outputs) -> Tensor:
-        outputs = outputs if outputs.likeness else self.located(outputs)
-        return (_values(self.cues, outputs) - self.medians) / self.spreads
+        return (_values(self.cues, self.located(outputs)) - self.medians) / self.spreads
 
     def nearest(self, located: Outputs, count: int) -> Tensor:
         """The training examples that are nearest in the last layer, as places among the monitor's examples."""

@@ -61,7 +61,7 @@ def gather_reference(
         if batch.labels is not None and not isinstance(batch.inputs, Outputs) and sample.outputs.textures:
             (first, *others), last = columns_of(batch.inputs).values(), batch.inputs
             if isinstance(first, Tensor) and not others:
-                reservoir.add(first, batch.labels)
+                reservoir.add(first, torch.arange(len(val_ids) - len(first), len(val_ids)))
     if not val_outputs:
         raise DataError("The validation data is empty.")
     labels = (
@@ -71,10 +71,10 @@ def gather_reference(
         check_labels(labels, sample.outputs.logits.shape[1])
     stressed = None
     if kind is not None and last is not None and reservoir.kept:
-        x, y = reservoir.stacked()
+        x, origins = reservoir.stacked()
         if versions := kind.stress(x, reservoir.generator):
             harder = [run(_in_place_of(last, version)) for version in progress(versions, "Stressing the model")]
-            stressed = Outputs.join(harder), y.repeat(len(versions))
+            stressed = Outputs.join(harder), origins.repeat(len(versions))
     rows = sample.coreset(coreset, seen)
     return Reference(
         sample.outputs,

@@ -86,6 +86,7 @@ def _from_2(old: dict[str, Any], tensors: dict[str, Tensor]) -> Stored:
         "novelty_tails": None,
         "has_variance": any(cue["name"] == "variance" for cue in old["cues"]),
         "witness": None,
+        "from_labels": {},
         "thresholds": old["thresholds"] | {"appearance": _UNUSUAL_APPEARANCE_IN_2},
     }, tensors
 

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from misgiving.decisions.assessment import Assessment, class_array
+from misgiving.decisions.accuracy import AccuracyEstimate
+from misgiving.decisions.assessment import Assessment
 from misgiving.decisions.calibration import Calibration
-from misgiving.decisions.sequential import DriftTest
 from misgiving.decisions.stream import Stream
-from misgiving.decisions.thresholds import CleanScores, Rates, Thresholds
+from misgiving.decisions.thresholds import Rates, Thresholds
 from misgiving.errors import ConfigError, DataError
 from misgiving.features.class_scores import ClassScores
 from misgiving.features.extractor import Extractor
@@ -22,25 +22,23 @@ from misgiving.features.outputs import Outputs
 from misgiving.inputs import InputKind, kind_from_json, kind_to_json
 from misgiving.inputs.base import refuse_sample_rate
 from misgiving.inputs.batch_format import BatchFormat
-from misgiving.monitor import bundle, storing
-from misgiving.monitor.classes import Classes
+from misgiving.monitor import bundle, calibrating, storing
+from misgiving.monitor.calibrating import Assessed
+from misgiving.monitor.classes import Classes, check_labels, class_numbers
 from misgiving.monitor.data_checks import refuse_augmentation
 from misgiving.monitor.fitting import Findings
+from misgiving.monitor.judging import Judge
 from misgiving.monitor.loaders import Loader
 from misgiving.monitor.own_model import checked_module, study_model, study_outputs
-from misgiving.monitor.reasons import Coreset, reasons
-from misgiving.monitor.schema import FitSummary, Manifest
+from misgiving.monitor.schema import Coreset, FitSummary, Manifest
 from misgiving.monitor.scorer import Scorer
 from misgiving.monitor.summary import describe
 from misgiving.monitor.weight_watch import WeightWatch
 from misgiving.monitor.witness import Witness
 from misgiving.networks import Blueprint
 from misgiving.utils.batches import Inputs, count_of, take
-from misgiving.utils.console import listing, say
+from misgiving.utils.console import say
 from misgiving.utils.tensors import fingerprint
-
-_MOST_UNUSABLE = 0.2  # of the data to calibrate on
-_NAMED = 5
 
 
 @dataclass(eq=False, repr=False)
@@ -60,10 +58,11 @@ class Monitor:
     blueprint: Blueprint | None = None
     watch: WeightWatch | None = None
     holds_weights: bool = False
-    _names: np.ndarray = field(init=False)
+    taught: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))  # marks of the inputs that fitted risk
+    _judge: Judge = field(init=False)
 
     def __post_init__(self) -> None:
-        self._names = class_array(self.classes)
+        self._judge = Judge(self.scorer, self.classes, self.coreset)
 
     def __repr__(self) -> str:
         return describe(self)
@@ -89,7 +88,9 @@ class Monitor:
         classes: Classes | None = None,
         witness: str | Path | None = None,
         witness_normalisation: tuple[Sequence[float], Sequence[float]] | None = None,
-        flag_rate: float = Rates.flag_rate,
+        max_error: float | None = None,
+        coverage: float = Rates.coverage,
+        flag_rate: float | None = None,
         reject_rate: float = Rates.reject_rate,
         drift_rate: float = Rates.drift_rate,
         window: int = Rates.window,
@@ -110,7 +111,10 @@ class Monitor:
             classes: The names of the model's outputs, as a list or as a dict in either direction.
             witness: A pretrained encoder that gives a second opinion: a timm or Hugging Face name, or a folder.
             witness_normalisation: The mean and deviation that images were normalised by, if they are unusual ones.
-            flag_rate: The share of clean inputs that may be flagged as likely errors.
+            max_error: The share of accepted answers that may be wrong, with 95% confidence, on data like the
+                labelled validation data. It takes the place of `flag_rate`.
+            coverage: The share of clean inputs whose prediction set holds their true class.
+            flag_rate: The share of clean inputs that may be flagged as likely errors; by default 5%.
             reject_rate: The share of clean inputs that may be rejected as novel.
             drift_rate: The share of a clean stream's steps that may be in alarm.
             window: How many of the latest inputs the drift test looks at.
@@ -123,7 +127,8 @@ class Monitor:
             >>> monitor = Monitor.fit(model, train_set, val_set)
             >>> monitor.assess(batch).verdict
         """
-        rates = Rates(flag_rate, reject_rate, drift_rate, window)
+        rates = Rates(reject_rate=reject_rate, drift_rate=drift_rate, window=window, coverage=coverage)
+        rates = rates.changed(flag_rate=flag_rate, max_error=max_error)
         with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
             if model is None and witness is not None:
                 raise ConfigError("A witness reads the inputs themselves, so it needs Monitor.fit with a model.")
@@ -159,11 +164,9 @@ class Monitor:
         cls, findings: Findings, rates: Rates, novelty: str, cues: Sequence[str], blueprint: Blueprint | None = None
     ) -> "Monitor":
         """With a `blueprint`, the bundle holds the network too."""
-        reference = findings.reference
-        scorer, z = Scorer.fit(reference, novelty, cues)
-        scores = scorer.joined(z)
-        clean = CleanScores(*(scores[name].numpy() for name in CleanScores._fields))
-        calibration, notes = _calibrated(clean, reference.val_ids, rates)
+        reference = calibrating.saving_labels_for(rates, findings.reference)
+        scorer = Scorer.fit(reference, novelty, cues)
+        calibration, notes, taught = calibrating.on_validation(scorer, reference, rates)
         labels, rows = reference.val_labels, reference.members
         summary = FitSummary(
             training_inputs=findings.training_inputs,
@@ -174,10 +177,10 @@ class Monitor:
         )
         for note in summary.notes:
             say(note)
-        coreset = Coreset([reference.ids[row] for row in rows.tolist()], reference.labels[rows].tolist())
+        coreset = Coreset(ids=[reference.ids[row] for row in rows.tolist()], labels=reference.labels[rows].tolist())
         kind = reference.kind and reference.kind.as_stored()
         monitor = cls(scorer, findings.classes, kind, calibration, coreset, summary, findings.scores, blueprint)
-        monitor.holds_weights = blueprint is not None
+        monitor.holds_weights, monitor.taught = blueprint is not None, taught
         return monitor
 
     def calibrate(
@@ -185,6 +188,8 @@ class Monitor:
         loader: Any,
         sample_rate: float | None = None,
         *,
+        max_error: float | None = None,
+        coverage: float | None = None,
         flag_rate: float | None = None,
         reject_rate: float | None = None,
         drift_rate: float | None = None,
@@ -193,8 +198,10 @@ class Monitor:
         """Set new thresholds from a site's own clean data. Open streams follow them, and start their window anew.
 
         Args:
-            loader: A loader, a data set, a list of inputs or one batch. It needs no labels.
+            loader: A loader, a data set, a list of inputs or one batch. It needs labels only for the next two.
             sample_rate: That of signals, as for `assess`.
+            max_error: As for `fit`, on data like this. Labels that `fit` has used to weigh its cues do not count.
+            coverage: As for `fit`. Either of the two also renews the prediction sets and the estimate of accuracy.
             flag_rate: As for `fit`; by default it stays as it is. So do `reject_rate`, `drift_rate` and `window`.
         """
         batch_format = self.kind.batch_format if self.kind else BatchFormat()
@@ -207,29 +214,64 @@ class Monitor:
         )
         refuse_augmentation(source, batch_format)
 
-        def results() -> Iterable[tuple[Sequence[str], Assessment]]:
+        rates = self.calibration.rates.changed(
+            max_error=max_error,
+            coverage=coverage,
+            flag_rate=flag_rate,
+            reject_rate=reject_rate,
+            drift_rate=drift_rate,
+            window=window,
+        )
+
+        def assessed() -> Iterable[Assessed]:
             start = 0
             for batch in source:
-                inputs, _, ids = batch_format.split(batch.content)
-                result = self.assess(inputs, sample_rate)
-                yield source.ids(batch, ids, start, len(result)), result
+                inputs, labels, ids = batch_format.split(batch.content)
+                result, numbers = self.assess(inputs, sample_rate), None
+                if coverage is not None or rates.max_error is not None:
+                    numbers = self._numbers_of(labels, len(result), source.class_names)
+                yield Assessed(source.ids(batch, ids, start, len(result)), result, numbers)
                 start += len(result)
 
-        self.calibrate_on(results(), self.calibration.rates.changed(flag_rate, reject_rate, drift_rate, window))
+        self.calibrate_on(assessed(), rates)
 
-    def calibrate_on(self, results: Iterable[tuple[Sequence[str], Assessment]], rates: Rates) -> None:
-        """The same from the ids and assessments of that data."""
-        ids, unusable, scores = list[str](), list[str](), [np.zeros((3, 0))]
-        for names, result in results:
-            usable = ~np.isnan(result.novelty)
-            ids += [names[row] for row in usable.nonzero()[0]]
-            unusable += [f"{names[row]} ({result.reason[row]})" for row in (~usable).nonzero()[0]]
-            scores.append(np.stack([result.risk, result.novelty, result.appearance])[:, usable])
-        if len(unusable) > _MOST_UNUSABLE * (len(ids) + len(unusable)):
-            raise DataError(f"Cannot calibrate: {len(unusable):,} inputs cannot be used, such as {unusable[0]}.")
-        self.calibration, notes = _calibrated(CleanScores(*np.concatenate(scores, 1)), ids, rates)
-        for note in [f"Left out of the thresholds as unusable: {listing(unusable, _NAMED)}."] * bool(unusable) + notes:
+    def _numbers_of(self, labels: Any, count: int, data_names: list[str] | None) -> np.ndarray:
+        if labels is None:
+            raise DataError(
+                "max_error and coverage need labelled data, such as (inputs, labels). Without labels, give a flag_rate."
+            )
+        # A run's classes may be the numbers that its data had, such as 3, 5 and 8, and predictions show those.
+        if self.blueprint and self._judge.names.dtype.kind == "i" and np.ndim(labels) == 1:
+            labels = [str(label) for label in np.asarray(labels).tolist()]
+        numbers = class_numbers(labels, count, self.classes, data_names)
+        check_labels(numbers, len(self.classes))
+        return numbers.numpy()
+
+    def calibrate_on(self, batches: Iterable[Assessed], rates: Rates) -> None:
+        """The same from the assessments of that data."""
+        earlier = self.calibration.from_labels
+        self.calibration, notes = calibrating.on_assessed(batches, len(self.classes), rates, earlier, self.taught)
+        for note in notes:
             say(note)
+
+    def estimate_accuracy(self, result: Assessment | Iterable[Assessment]) -> AccuracyEstimate:
+        """The share of these answers that are right, whatever their verdicts, estimated without labels.
+
+        Args:
+            result: What `assess` or a stream returned, or several of those. A few hundred inputs give a useful figure.
+
+        Example:
+            >>> estimate = monitor.estimate_accuracy(monitor.assess(batch))
+            >>> estimate.value, estimate.low, estimate.high, estimate.reliable
+        """
+        estimator, results = (
+            self.calibration.from_labels.accuracy,
+            [result] if isinstance(result, Assessment) else list(result),
+        )
+        errors = sum(float(estimator.expected_errors(one.risk).sum()) for one in results)
+        return estimator.estimate(
+            sum(map(len, results)), errors, sum(int((one.verdict == "reject").sum()) for one in results)
+        )
 
     def assess(self, batch: Any, sample_rate: float | None = None) -> Assessment:
         """Judge a batch. An input that cannot be used is rejected, with the reason.
@@ -262,7 +304,7 @@ class Monitor:
 
     def stream(self, resume: str | Path | None = None) -> Stream:
         """A stream of inputs in time order: a new one, or the one that `Stream.save` wrote to `resume`."""
-        stream = Stream(self.assess, lambda: self.calibration.drift_test)
+        stream = Stream(self.assess, lambda: self.calibration)
         if resume is not None:
             stream.restore(resume)
         return stream
@@ -273,20 +315,19 @@ class Monitor:
         if self.watch:
             self.watch.check_all()
         fields, tensors = storing.stored(self.scorer)
+        limits, references = storing.stored_calibration(self.calibration)
         manifest = Manifest(
             classes=self.classes,
             blueprint=self.blueprint,
             weights_fingerprint=fingerprint(weights) if weights else self.watch.fingerprint if self.watch else None,
             inputs=kind_to_json(self.kind) if self.kind else None,
             scores=self.class_scores,
-            rates=self.calibration.rates,
-            thresholds=self.thresholds,
             coreset=self.coreset,
             summary=self.summary,
             **fields,
+            **limits,
         )
-        test = self.calibration.drift_test
-        tensors |= {"drift.reference": torch.from_numpy(test.reference), "drift.limits": torch.from_numpy(test.limits)}
+        tensors |= references | {"taught": torch.from_numpy(self.taught)}
         bundle.write(Path(folder).expanduser(), bundle.Bundle(manifest, tensors, weights))
 
     def _as_fitted(self, outputs: Outputs) -> Outputs:
@@ -306,39 +347,12 @@ class Monitor:
 
     def _judged(self, inputs: Inputs | Outputs | None) -> Assessment:
         """None stands for no inputs."""
-        if inputs is None:
-            return Assessment.empty(self._names, self.scorer.has_variance)
         with torch.no_grad():
-            scores = self.scorer(inputs)
-        broken = scores["novelty"].isnan()
-        problems = dict.fromkeys(broken.nonzero()[:, 0].tolist(), "its class scores or features hold NaN or infinity")
-        scores = {name: values[~broken] for name, values in scores.items()} if problems else scores
-        arrays, thresholds = {name: values.numpy() for name, values in scores.items()}, self.thresholds
-        verdict = thresholds.verdicts(arrays["risk"], arrays["novelty"])
-        cause = thresholds.causes(verdict, arrays["novelty"], arrays["appearance"])
-        return Assessment(
-            self._names[arrays["prediction"]],
-            arrays["risk"],
-            arrays["novelty"],
-            verdict,
-            reasons(self.scorer, scores, cause, thresholds, self.coreset, self.classes),
-            arrays["probabilities"],
-            cause,
-            arrays["content"],
-            arrays["appearance"],
-            arrays.get("variance"),
-        ).with_rejected(problems)
+            return self._judge(self._judge.no_scores() if inputs is None else self.scorer(inputs), self.calibration)
 
 
 def _is_empty(batch: Any) -> bool:
     return not len(batch) if isinstance(batch, list | tuple | Outputs) else getattr(batch, "shape", ())[:1] == (0,)
-
-
-def _calibrated(scores: CleanScores, ids: Sequence[str], rates: Rates) -> tuple[Calibration, list[str]]:
-    """With a note that names any stray inputs."""
-    calibration, left_out = Calibration.of(scores, rates)
-    names = listing([ids[row] for row in left_out], _NAMED)
-    return calibration, [f"Left out of the thresholds, as far more novel than all the rest: {names}."] * bool(names)
 
 
 def load(folder: str | Path, model: nn.Module | tuple[nn.Module, Any] | None = None) -> Monitor:
@@ -356,16 +370,16 @@ def load(folder: str | Path, model: nn.Module | tuple[nn.Module, Any] | None = N
     with torch.inference_mode(False):
         network, watch = storing.network_of(manifest, weights, model, str(folder))
         scorer = storing.restored(manifest, tensors, network)
-    drift_test = DriftTest(tensors["drift.reference"].numpy(), tensors["drift.limits"].numpy())
     return Monitor(
         scorer,
         manifest.classes,
         kind_from_json(manifest.inputs) if manifest.inputs else None,
-        Calibration(manifest.rates, manifest.thresholds, drift_test),
+        storing.restored_calibration(manifest, tensors),
         manifest.coreset,
         manifest.summary,
         manifest.scores,
         manifest.blueprint,
         watch,
         weights is not None,
+        tensors.get("taught", torch.zeros(0, 2)).numpy(),
     )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -31,7 +31,7 @@ class Risk(nn.Module):
     `weights` are (2, cues). The log odds move from the first to the second as the appearance becomes unusual.
     """
 
-    def __init__(self, cues: Sequence[Cue], weights: Sequence[Sequence[float]], offsets: Sequence[float]) -> None:
+    def __init__(self, cues: Sequence[Cue], weights: Sequence[Any], offsets: Sequence[float]) -> None:
         super().__init__()
         self.weights = nn.Buffer(torch.tensor(np.array(weights), dtype=torch.float64))
         self.offsets = nn.Buffer(torch.tensor(np.array(offsets), dtype=torch.float64))
@@ -47,6 +47,13 @@ class Risk(nn.Module):
     def log_odds(self, z: Tensor, appearance: Tensor) -> Tensor:
         familiar, shifted = torch.addmm(self.offsets, self.terms(z), self.weights.T).unbind(1)
         return torch.lerp(familiar, shifted, _shift(appearance))
+
+    def calibrated_on(self, clean: Cases) -> "Risk":
+        """A new slope and offset, which leave the order of all inputs as it is."""
+        odds = self.log_odds(clean.z, clean.appearance).numpy()
+        slope, offset = _slope_and_offset(odds, clean.wrong.numpy(), (0.5, _WIDE_DEVIATION))
+        self.weights, self.offsets = slope * self.weights, slope * self.offsets + offset
+        return self
 
     def forward(self, z: Tensor, appearance: Tensor) -> Tensor:
         return self.log_odds(z, appearance).sigmoid()
@@ -91,7 +98,7 @@ class RiskFitting:
         self.is_free = np.array([prior is None for prior in priors])
 
     def fit(self, clean: Cases, stressed: Cases | None, used: Sequence[bool] | None = None) -> Risk:
-        """Clean data holds few errors, so its weights stay near their priors. Last, it calibrates the whole."""
+        """Clean data holds few errors, so its weights stay near their priors."""
         kept = np.ones(len(self.cues), bool) if used is None else np.array(used)
         terms, wrong = self._design(clean)
         start = np.append(self.priors * kept * self.spread / (self.priors * kept).sum() ** 0.5, self.median)
@@ -101,10 +108,7 @@ class RiskFitting:
         if stressed is not None:
             shifted = self._weights(*self._design(stressed), start, kept, ("always", "shifted"))
             shifted = self._on_the_same_scale(familiar, shifted, clean, stressed)
-        both = np.stack([familiar, shifted])
-        odds = Risk(self.cues, both[:, :-1], both[:, -1]).log_odds(clean.z, clean.appearance)
-        slope, offset = _slope_and_offset(odds.numpy(), wrong, (0.5, 1.0))
-        return Risk(self.cues, slope * both[:, :-1], slope * both[:, -1] + offset)
+        return Risk(self.cues, [familiar[:-1], shifted[:-1]], [familiar[-1], shifted[-1]])
 
     def _design(self, cases: Cases) -> tuple[np.ndarray, np.ndarray]:
         return np.column_stack([self.own.terms(cases.z).numpy(), np.ones(len(cases.z))]), cases.wrong.numpy()

@@ -31,27 +31,27 @@ class LabelledBatch:
 
 
 class Reservoir:
-    """A random sample of the labelled images or signals that go by."""
+    """A random sample of the images or signals that go by, with their row numbers."""
 
     def __init__(self) -> None:
         self.generator = torch.Generator().manual_seed(0)
         self.kept: list[tuple[Tensor, Tensor]] = []
         self.seen = 0
 
-    def add(self, inputs: Tensor, labels: Tensor) -> None:
+    def add(self, inputs: Tensor, rows: Tensor) -> None:
         if self.kept and inputs.shape[1:] != self.kept[0][0].shape:
             return
         capacity = max(2, min(_MOST_KEPT, _MOST_VALUES_KEPT // inputs.shape[1:].numel()))
-        for x, label in zip(inputs, labels, strict=True):
+        for x, row in zip(inputs, rows, strict=True):
             self.seen += 1
             if len(self.kept) < capacity:
-                self.kept.append((x.cpu().clone(), label))
+                self.kept.append((x.cpu().clone(), row))
             elif (place := int(torch.randint(self.seen, (), generator=self.generator))) < capacity:
-                self.kept[place] = x.cpu().clone(), label
+                self.kept[place] = x.cpu().clone(), row
 
     def stacked(self) -> tuple[Tensor, Tensor]:
-        inputs, labels = zip(*self.kept, strict=True)
-        return torch.stack(inputs), torch.stack(labels)
+        inputs, rows = zip(*self.kept, strict=True)
+        return torch.stack(inputs), torch.stack(rows)
 
 
 @dataclass(frozen=True)

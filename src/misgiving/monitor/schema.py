@@ -4,11 +4,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from misgiving.decisions.calibration import FromLabels
 from misgiving.decisions.thresholds import Rates, Thresholds
 from misgiving.features.class_scores import ClassScores
 from misgiving.features.model_map import ModelMap
 from misgiving.monitor.novelty import TailFit
-from misgiving.monitor.reasons import Coreset
 from misgiving.monitor.witness import WitnessSpec
 from misgiving.networks import Blueprint
 
@@ -30,6 +30,13 @@ class StoredCue(_Stored):
     shifted_risk_weight: float
     novelty_weight: float
     two_sided: bool
+
+
+class Coreset(_Stored):
+    """The ids and class numbers of the training examples that an assessment can name as the nearest."""
+
+    ids: list[str]
+    labels: list[int]
 
 
 class FitSummary(_Stored):
@@ -64,5 +71,6 @@ class Manifest(_Stored):
     temperature: float | None
     rates: Rates
     thresholds: Thresholds
+    from_labels: FromLabels
     coreset: Coreset
     summary: FitSummary | None

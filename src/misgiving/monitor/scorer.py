@@ -12,6 +12,7 @@ from misgiving.features.temperature import fit_temperature
 from misgiving.monitor.evidence import Evidence
 from misgiving.monitor.novelty import Novelty
 from misgiving.monitor.risk import Risk
+from misgiving.monitor.sketch import Sketch
 from misgiving.monitor.weighing import Weighing
 from misgiving.utils.batches import Inputs
 
@@ -34,32 +35,27 @@ class Scorer(nn.Module):
         temperature: float | None,
         widths: dict[str, int],
         has_variance: bool,
+        sketch: Sketch | None,
     ) -> None:
         super().__init__()
         self.extractor, self.evidence, self.risk, self.novelty = extractor, evidence, risk, novelty
         self.temperature, self.widths, self.has_variance = temperature, widths, has_variance
+        self.sketch = sketch
 
     @classmethod
-    def fit(cls, reference: Reference, novelty: str = "all", cues: Sequence[str] = ()) -> tuple["Scorer", Tensor]:
-        """Also returns the cues' standard scores on the validation data."""
+    def fit(cls, reference: Reference, novelty: str = "all", cues: Sequence[str] = ()) -> "Scorer":
         (evidence, z), val, labels = Evidence.fit(reference, cues), reference.val, reference.val_labels
         weighing, temperature = Weighing(evidence, z, reference, novelty), None
         if labels is not None:
             temperature = fit_temperature(val.logits, labels, _TEMPERATURE_LIMIT, _TEMPERATURE_PRIOR)
-        joined, has_variance = weighing.novelty(), val.variance is not None
-        return cls(
-            reference.extractor, evidence, weighing.risk(joined), joined, temperature, val.widths, has_variance
-        ), z
-
-    def joined(self, z: Tensor) -> dict[str, Tensor]:
-        """The four scores, from the cues' standard scores."""
-        novelty, content, appearance = self.novelty(z)
-        return {"risk": self.risk(z, appearance), "novelty": novelty, "content": content, "appearance": appearance}
+        joined, sketch = weighing.novelty(), Sketch.of(reference.train, reference.labels)
+        risk, has_variance = weighing.risk(joined), val.variance is not None
+        return cls(reference.extractor, evidence, risk, joined, temperature, val.widths, has_variance, sketch)
 
     def forward(self, inputs: Inputs | Outputs) -> dict[str, Tensor]:
         """`prediction`, `probabilities`, the four scores and a Bayesian model's `variance`, all on the CPU.
 
-        With them come the `cues`' standard scores and the `nearest` training examples, from which reasons are worded.
+        With them come the `cues`' standard scores, the `nearest` training examples and the `sketch`.
         An input whose logits or features are not finite has NaN as its `novelty`.
         """
         if isinstance(inputs, Outputs):
@@ -71,12 +67,16 @@ class Scorer(nn.Module):
             with torch.autocast("cpu", enabled=False):
                 return self(outputs)
         outputs = self.evidence.located(outputs)
-        scores = self.joined(z := self.evidence(outputs))
-        scores |= {
+        novelty, content, appearance = self.novelty(z := self.evidence(outputs))
+        scores = {
             "prediction": outputs.prediction,
             "probabilities": (outputs.logits.double() / (self.temperature or 1)).softmax(1),
-            "novelty": scores["novelty"].where(outputs.finite(), torch.nan),
+            "risk": self.risk(z, appearance),
+            "novelty": novelty.where(outputs.finite(), torch.nan),
+            "content": content,
+            "appearance": appearance,
             "cues": z,
             "nearest": self.evidence.nearest(outputs, NEIGHBOURS_NAMED),
         }
+        scores |= {} if self.sketch is None else {"sketch": self.sketch(outputs)}
         return scores if outputs.variance is None else scores | {"variance": outputs.variance}

@@ -5,6 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from misgiving.decisions.alarms import Alarms
+from misgiving.decisions.calibration import Calibration
+from misgiving.decisions.sequential import DriftTest
 from misgiving.errors import BundleError
 from misgiving.features.class_space import ClassSpace
 from misgiving.features.extractor import Extractor
@@ -15,6 +18,7 @@ from misgiving.monitor.own_model import checked_module
 from misgiving.monitor.risk import Risk
 from misgiving.monitor.schema import Manifest, StoredCue
 from misgiving.monitor.scorer import Scorer
+from misgiving.monitor.sketch import Sketch
 from misgiving.monitor.weight_watch import WeightWatch
 from misgiving.monitor.witness import Witness
 from misgiving.utils.tensors import fingerprint, under, within
@@ -38,6 +42,7 @@ def stored(scorer: Scorer) -> tuple[dict[str, Any], dict[str, Tensor]]:
         )
     for place, space in enumerate(scorer.evidence.spaces.values()):
         tensors |= under(f"spaces.{place}", space.tensors())
+    tensors |= under("sketch", dict(scorer.sketch.named_buffers())) if scorer.sketch else {}
     witness = scorer.extractor and scorer.extractor.witness
     if isinstance(witness, Witness):
         tensors |= under("witness", witness.backbone.state_dict())
@@ -69,6 +74,25 @@ def restored(manifest: Manifest, tensors: dict[str, Tensor], network: nn.Module 
         manifest.temperature,
         dict(manifest.widths),
         manifest.has_variance,
+        Sketch(sketch) if (sketch := within("sketch", tensors)) else None,
+    )
+
+
+def stored_calibration(calibration: Calibration) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    arrays = {"drift.reference": calibration.drift_test.reference, "drift.limits": calibration.drift_test.limits}
+    arrays |= {f"alarms.{name}": x for name, x in (calibration.alarms.arrays() if calibration.alarms else {}).items()}
+    fields = {name: getattr(calibration, name) for name in ("rates", "thresholds", "from_labels")}
+    return fields, {name: torch.from_numpy(values) for name, values in arrays.items()}
+
+
+def restored_calibration(manifest: Manifest, tensors: dict[str, Tensor]) -> Calibration:
+    drift, alarms = ({name: x.numpy() for name, x in within(part, tensors).items()} for part in ("drift", "alarms"))
+    return Calibration(
+        manifest.rates,
+        manifest.thresholds,
+        DriftTest(**drift),
+        Alarms(**alarms) if alarms else None,
+        manifest.from_labels,
     )
 
 

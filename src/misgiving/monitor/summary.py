@@ -57,9 +57,20 @@ def describe(monitor: "Monitor") -> str:
         lines["Validation"] = f"{summary.validation_inputs:,} inputs, {accuracy}"
     rates, thresholds = calibration.rates, calibration.thresholds
     lines["Flags"] = f"risk above {thresholds.risk:.3g} ({rates.flag_rate:.1%} of clean inputs)"
+    if calibration.from_labels.promise:
+        lines["Flags"], lines["Promise"] = f"risk above {thresholds.risk:.3g}", str(calibration.from_labels.promise)
     lines["Rejects"] = f"novelty above {thresholds.novelty:.3g} ({rates.reject_rate:.1%} of clean inputs)"
+    if spared := sorted(thresholds.risk_by_class | thresholds.novelty_by_class):
+        names = listing([monitor.classes[number] for number in spared], _CLASSES_NAMED)
+        lines["Fairness"] = f"higher thresholds for {names}, whose right answers would be stopped too often"
+    if calibration.from_labels.least_probability is not None:
+        lines["Sets"] = f"hold the true class of {rates.coverage:.1%} of clean inputs"
     notes = list(summary.notes) if summary else []
     if scorer.temperature is None:
         notes.append("The probabilities are the model's own. To calibrate them, fit with labelled validation data.")
+    if calibration.from_labels.least_probability is None:
+        notes.append("Prediction sets need labels: call calibrate(labelled, coverage=0.95).")
+    if calibration.alarms is None:
+        notes.append("This is an earlier release's monitor. For the present scores and alarms, fit it again.")
     rows = [f"  {title:<11}{text}" for title, text in (*lines.items(), *(("Note", note) for note in notes)) if text]
     return "\n".join(["Monitor", *rows])

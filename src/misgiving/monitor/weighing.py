@@ -30,8 +30,11 @@ class Weighing:
         reference, stressed = self.reference, None
         if reference.val_labels is None:
             return self.fitting.own
+        taught, prediction = reference.taught, reference.val.prediction
+        clean = Cases(self.z, novelty(self.z)[2], prediction != reference.val_labels)
         if with_stress and reference.stressed is not None and self.stressed_z is not None:
-            outputs, labels = reference.stressed
-            stressed = Cases(self.stressed_z, novelty(self.stressed_z)[2], outputs.prediction != labels)
-        clean = Cases(self.z, novelty(self.z)[2], reference.val.prediction != reference.val_labels)
-        return self.fitting.fit(clean, stressed, used)
+            outputs, rows = reference.stressed
+            # Where a label may not be used, an error is an answer that the stress has changed.
+            expected = reference.val_labels.where(taught, prediction)[rows]
+            stressed = Cases(self.stressed_z, novelty(self.stressed_z)[2], outputs.prediction != expected)
+        return self.fitting.fit(Cases(*(values[taught] for values in clean)), stressed, used).calibrated_on(clean)

@@ -26,9 +26,9 @@ class _Tracer(fx.Tracer):
     """Calls the model as its user does, hooks included, with its required arguments alone."""
 
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
-        return isinstance(m, Rectifier | Spectrogram | Centre | HashedNgrams | LocalContrast | Standardise) or super().is_leaf_module(
-            m, module_qualified_name
-        )
+        return isinstance(
+            m, Rectifier | Spectrogram | Centre | HashedNgrams | LocalContrast | Standardise
+        ) or super().is_leaf_module(m, module_qualified_name)
 
     def proxy(self, node: fx.Node) -> fx.Proxy:
         return _Proxy(node, self)

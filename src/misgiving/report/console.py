@@ -32,10 +32,10 @@ def print_summary(study: Study) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
     for variant in study.variants:
         console.print(f"\n{variant.label}", style="bold")
-        if len(study.variants) == 1:
-            console.print(_summary(variant))
         for heading, sentence in headline(variant):
             console.print(Text.assemble((f"{heading}. ", "bold"), sentence))
+        if len(study.variants) == 1:
+            console.print(_summary(variant))
     for note in not_applicable(study) if len(study.variants) == 1 else []:
         console.print(note, style="dim")
     for note in warnings(study):

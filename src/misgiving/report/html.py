@@ -25,6 +25,7 @@ COMPARISON = "comparison.csv"
 
 # Section: what it shows of any study, and what it adds for a single run.
 _SECTIONS: dict[str, tuple[list[Any], list[Any]]] = {
+    "Acceptance": ([tables.acceptance], []),
     "The paper's tables": ([tables.paper_thresholds, tables.paper_rates], []),
     "The paper's figures": ([paper_figures.against_snr, paper_figures.by_corruption, paper_figures.counts], []),
     "Detectors": (
@@ -34,7 +35,7 @@ _SECTIONS: dict[str, tuple[list[Any], list[Any]]] = {
     "Other sources": ([trust.counterfactual, trust.controls, trust.generalisation], []),
     "Streams": ([tables.streams], [score_figures.streams]),
     "Calibration": ([tables.calibration], [score_figures.reliability_diagram]),
-    "Details": ([tables.perturbations, tables.recalls, tables.groups, tables.sources], []),
+    "Details": ([tables.perturbations, tables.by_class, tables.groups, tables.sources], []),
 }
 
 

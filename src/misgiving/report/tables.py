@@ -200,12 +200,41 @@ def perturbations(study: Study) -> Iterator[Table]:
         yield Table("Noise and attacks", caption, ["Set", *header], rows)
 
 
-def recalls(study: Study) -> Iterator[Table]:
+def acceptance(study: Study) -> Iterator[Table]:
+    header = ["Model", "Set", "Accepted", "Wrong among those", "Accuracy", "Estimated without labels"]
+    cells = (
+        ("monitor", "accepted"),
+        ("monitor", "accepted_error"),
+        ("model", "accuracy"),
+        ("model", "estimated_accuracy"),
+    )
+    rows = [
+        [variant.label, name]
+        + [variant.text(name, *cell, PERCENT, interval=True) for cell in cells]
+        + [variant.text(name, "model", "coverage", PERCENT), variant.text(name, "model", "set_size", ".2f")]
+        for variant in study.variants
+        for name in variant.names("clean", "corrupted")
+    ]
+    caption = "At the shipped thresholds. Coverage is the share of prediction sets that hold the true class."
+    yield Table("What is accepted", caption, [*header, "Coverage", "Classes in a set"], rows, 2)
+
+
+def by_class(study: Study) -> Iterator[Table]:
+    shown = {"accepted": "Accepted", "flagged": "Flagged", "rejected": "Rejected", "right_stopped": "Right but stopped"}
     for name, variants in study.having("clean", "corrupted").items():
-        metrics = dict.fromkeys(m for v in variants for m in v.metrics["metric"].unique() if m.startswith("recall/"))
-        rows = [[m.removeprefix("recall/"), *(v.text(name, "model", m, PERCENT) for v in variants)] for m in metrics]
+        rows = [
+            [variant.label, label, variant.text(name, "model", f"recall/{label}", PERCENT)]
+            + [variant.text(name, "monitor", f"{metric}/{label}", PERCENT) for metric in shown]
+            for variant in variants
+            for label in (
+                m.removeprefix("recall/") for m in variant.metrics["metric"].unique() if m.startswith("recall/")
+            )
+        ]
         if rows:
-            yield Table(f"{name} by class", "Accuracy.", ["Class", *(variant.label for variant in variants)], rows)
+            caption = (
+                "By the true class. The last column is the share of its right answers that are flagged or rejected."
+            )
+            yield Table(f"{name} by class", caption, ["Model", "Class", "Accuracy", *shown.values()], rows, 2)
 
 
 def groups(study: Study) -> Iterator[Table]:
@@ -242,4 +271,4 @@ def sources(study: Study) -> Iterator[Table]:
 
 
 Maker = Callable[[Study], Iterator[Table]]
-HEADLINE: tuple[Maker, ...] = (paper_thresholds, paper_rates, error_detection, novelty_detection)
+HEADLINE: tuple[Maker, ...] = (acceptance, paper_thresholds, paper_rates, error_detection, novelty_detection)

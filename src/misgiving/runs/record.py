@@ -58,8 +58,11 @@ class RunRecord(JobRecord):
     detectors: list[str]
     not_applicable: dict[str, str]
     sets: list[SetRecord]
-    rates: dict[str, int | float]
+    rates: dict[str, int | float | None]
     thresholds: dict[str, float]
+    class_thresholds: dict[str, dict[str, float]] = {}
+    promise: str = ""
+    accuracy_estimator: dict[str, Any] = {}
     drift_limits: list[float]
     references: int
     coreset: int

@@ -17,7 +17,7 @@ loss: elbo
 penalty_weight: 0.01
 penalty_by_fan_in: false
 
-crop: ${pick:${data.family},{cifar10:3},0}
+crop: ${pick:${net.name},{contours:2},${pick:${data.family},{cifar10:3},0}}
 flip: ${data.mirror}
 erase: ${pick:${data.family},{cifar10:0.35},0.0}
 mix: ${pick:${net.name},{contours:0.5},0.0}

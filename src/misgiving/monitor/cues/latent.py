@@ -42,7 +42,7 @@ class Magnitude(Cue):
     """The logarithm of the standardised features' length. Textures, where there are any, see the same and more."""
 
     name = "magnitude"
-    wording = "unusually strong or weak features"
+    wording = "an unusually strong or weak response of the model"
     tail = "both"
     part = "appearance"
     in_risk = "never"

@@ -16,12 +16,14 @@ _ERRORS_BEFORE_ANY = 2  # so that a few errors more or less decide nothing
 
 def trust_in(layer: str, reference: Reference) -> float:
     """How far to believe a layer's own classification: 1 if it errs as often as the model, and near 0 if far more."""
-    val, labels = reference.val_with_likeness, reference.val_labels
-    if labels is None:
+    val, taught = reference.val_with_likeness, reference.taught
+    own = val.likeness[layer].kernel.argmax(1)
+    if reference.val_labels is not None and taught.any():
+        labels, own = reference.val_labels[taught], own[taught]
+        model_errors = float((val.prediction[taught] != labels).sum())
+    else:  # then it can only be held against the model
         labels, model_errors = val.prediction, float((-val.log_odds).sigmoid().sum())
-    else:
-        model_errors = float((val.prediction != labels).sum())
-    errors = float((val.likeness[layer].kernel.argmax(1) != labels).sum())
+    errors = float((own != labels).sum())
     by_chance = len(labels) * (1 - 1 / val.logits.shape[1])
     skill = min(1.0, max(0.0, by_chance - errors) / max(1.0, by_chance - model_errors))
     trust = (skill * (model_errors + _ERRORS_BEFORE_ANY) / (errors + _ERRORS_BEFORE_ANY)) ** 2
@@ -38,7 +40,7 @@ class Kernel(_OfTheModel):
     """Minus the largest output of the kernel regression."""
 
     name = "kernel"
-    wording = "its lying outside every class"
+    wording = "how poorly it fits any one class"
     in_risk = "never"
 
     def forward(self, outputs: Outputs) -> Tensor:
@@ -109,7 +111,7 @@ class _OfTheWitness(Cue):
 
 class WitnessKernel(_OfTheWitness, Kernel):
     name = "witness_kernel"
-    wording = "the witness's finding it in no class"
+    wording = "the second model, which places it in no class"
 
     def novelty_weight(self, reference: Reference) -> float:
         return 2 * trust_in(WITNESS, reference)
@@ -117,7 +119,7 @@ class WitnessKernel(_OfTheWitness, Kernel):
 
 class WitnessMargin(_OfTheWitness, MeanMargin):
     name = "witness_margin"
-    wording = "the witness's taking it for another class"
+    wording = "the second model, which takes it for another class"
 
     def risk_prior(self, reference: Reference) -> float:
         return 1.5 * trust_in(WITNESS, reference)

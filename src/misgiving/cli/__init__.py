@@ -64,6 +64,23 @@ def _parser() -> argparse.ArgumentParser:
     calibrate.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="the new bundle")
     for verdict in ("flag", "reject"):
         calibrate.add_argument(f"--{verdict}-rate", type=float, metavar="SHARE", help="default: as in the bundle")
+    calibrate.add_argument(
+        "--max-error",
+        type=float,
+        metavar="SHARE",
+        help="of the accepted answers, in place of --flag-rate; needs labels",
+    )
+    calibrate.add_argument("--coverage", type=float, metavar="SHARE", help="of the prediction sets; needs labels")
+
+    review = commands.add_parser("review", help="one HTML page on stored verdicts: what happened, and when")
+    review.add_argument("bundle", type=Path, metavar="BUNDLE", help="the bundle that gave the verdicts")
+    review.add_argument("verdicts", type=Path, nargs="+", metavar="VERDICTS", help=".csv or .parquet, in time order")
+    review.add_argument("-o", "--output", type=Path, default=Path("review.html"), metavar="FILE")
+    review.add_argument("--labels", type=Path, metavar="FILE", help="a table with the columns id and label")
+    review.add_argument("--inputs", type=Path, metavar="PATH", help="what was scored, to show the doubtful inputs")
+    review.add_argument("--training", type=Path, metavar="PATH", help="the training data, to show the nearest examples")
+    review.add_argument("--group", action="append", default=[], metavar="COLUMN", help="a further column to group by")
+    review.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
     return parser
 
 

@@ -15,15 +15,17 @@ import numpy as np
 from misgiving.cli.writers import Columns
 from misgiving.data import readers
 from misgiving.data.account import left_out_lines
-from misgiving.data.chunks import Chunk
+from misgiving.data.chunks import Chunk, evaluation_part
 from misgiving.data.decoding.tones import Tones
 from misgiving.data.examples import LeftOut
+from misgiving.data.labels import class_numbers, label_names, match_classes
 from misgiving.data.names import as_text
 from misgiving.data.settings import DataSettings
-from misgiving.errors import ConfigError
+from misgiving.errors import ConfigError, DataError
 from misgiving.inputs import CustomInputs, InputKind
 from misgiving.inputs.images import TransformedImages
 from misgiving.monitor import Assessment, Monitor, load
+from misgiving.monitor.calibrating import Assessed
 from misgiving.networks.own import import_network
 from misgiving.utils.allocator import keep_freed_memory
 from misgiving.utils.console import progress, say
@@ -110,6 +112,25 @@ class FileScorer:
             for chunk in chunks
             for decoded in self.kind.decode(chunk, self.in_time_order)
         )
+
+    def assess_labelled(self, inputs: list[str]) -> Iterator[Assessed]:
+        """From class folders, or any other layout that training reads."""
+        if is_live(inputs):
+            raise ConfigError(
+                "--max-error and --coverage need labels, which stdin has none of. Name a folder or a table."
+            )
+        for path in map(Path, inputs):
+            part = evaluation_part(readers.read(path, type(self.kind), self.settings, "shift"))
+            for chunk in progress(part.chunks(), "Scoring"):
+                if chunk.labels is None:
+                    raise DataError(
+                        f"{path} has no labels, which max_error and coverage need: {self.kind.labels_come_from}. Without labels, give --flag-rate."
+                    )
+                names = match_classes(label_names(chunk.labels, part.names), self.monitor.classes, str(path))
+                numbers = class_numbers(names, self.monitor.classes)
+                for decoded in self.kind.decode(chunk):
+                    result = self.monitor.assess(decoded.inputs).with_rejected(decoded.problems)
+                    yield Assessed([chunk.ids[row] for row in decoded.rows], result, numbers[decoded.rows])
 
     def identify(self, chunk: Chunk, rows: list[int], starts: np.ndarray) -> Columns:
         ids = [chunk.ids[row] for row in rows]

@@ -13,29 +13,44 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from misgiving.decisions.assessment import Assessment
 from misgiving.decisions.sequential import DriftTest, limits_of, window_sums
 from misgiving.decisions.thresholds import CleanScores, Rates
 
-MEMORY = 90  # inputs, after which every alarm has cleared
+MEMORY = 96  # inputs, after which every alarm has cleared
 NAMES = np.array(["", "novelty", "errors", "class_mix"])
 _FRAMES_COMPARED = 3
 SKETCH_VIEW = 48  # values; a second view shows the layout, in which different inputs differ more surely
 _LEAST_COSINES = (0.95, 0.65)  # of two frames, with one view and with two
 _MIX_WINDOW = MEMORY // 2
-# Of drift_rate, for novelty and for risk.
-_RANK_BUDGETS, _TAIL_BUDGETS = (0.45, 0.15), (0.25, 0.15)
+# Of drift_rate, for content, appearance and risk.
+_RANK_BUDGETS, _TAIL_BUDGETS = (0.4, 0.15, 0.05), (0.1, 0.15, 0.05)
+_GAIN_ROWS = slice(3, 6)
+_CAUTION, _CAUTION_FOR_RANKS = np.array([[2.0], [2.0], [3.0]]), np.array([[1.12], [1.25], [1.4]])
 _TAIL_SHARES, _GAINS = (0.04, 0.01, 0.002), np.array([0, 1, 3, 5, 7])
 _FAR_BEYOND = 1.5  # the largest clean score, in units of the tail's scale
-_INPUTS_FOR_A_CLASS_CENTRE, _INPUTS_FOR_A_CLASS_SCALE = 3, 30
+_INPUTS_FOR_A_CENTRE, _INPUTS_FOR_A_SCALE = 3, 30
 _ALWAYS_COUNTED = math.log(1e4)
-_MIX_MARGIN = 1.0  # for the error in the clean shares of the classes
-_CLEARLY_MORE = 1.15
+_WIDEST_MIX_MARGIN = 10
+_NEARLY = 0.9
+_EXACT_REPEAT = 1 - 1e-5
 
 
-def _levels(risk: np.ndarray, novelty: np.ndarray) -> np.ndarray:
-    """Both scores on scales without an end: (2, inputs)."""
-    risk = risk.clip(1e-300, 1 - 1e-16)
-    return np.stack([novelty + np.log(-np.expm1(-novelty.clip(1e-300))), np.log(risk) - np.log1p(-risk)])
+def _levels(scores: CleanScores | Assessment) -> np.ndarray:
+    """Content, appearance and risk, on scales without an end: (3, inputs)."""
+    risk, parts = scores.risk.clip(1e-300, 1 - 1e-16), np.stack([scores.content, scores.appearance]).clip(1e-300)
+    return np.vstack([parts + np.log(-np.expm1(-parts)), np.log(risk) - np.log1p(-risk)])
+
+
+def _class_means(
+    values: np.ndarray, predicted: np.ndarray, sizes: np.ndarray, prior: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's mean, drawn towards the overall one as if by `prior` more inputs.
+
+    Also returns for each input the mean that its class has without it, which is how a new input meets it.
+    """
+    sums = np.stack([np.bincount(predicted, row, len(sizes)) for row in values]) + prior * values.mean(1, keepdims=True)
+    return sums / (sizes + prior), (sums[:, predicted] - values) / (sizes[predicted] - 1 + prior)
 
 
 @cache
@@ -52,7 +67,7 @@ def _tail_limit(counts: tuple[int, ...], rate: float) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Alarms:
-    """The first six arrays have a row for novelty and one for risk.
+    """The first six arrays have a row each for content, appearance and risk.
 
     `reference` holds the sorted clean scores, by their classes' `centres` and `scales`.
     Two inputs are one frame if their sketches have a cosine above `same_frame`.
@@ -71,18 +86,12 @@ class Alarms:
 
     @classmethod
     def calibrate(cls, clean: CleanScores, classes: int, rates: Rates) -> "Alarms":
-        levels, predicted, count = _levels(clean.risk, clean.novelty), clean.predicted, len(clean.risk)
-        sizes, overall = np.bincount(predicted, minlength=classes), levels.mean(1, keepdims=True)
-        sums = np.stack([np.bincount(predicted, row, classes) for row in levels - overall])
-        centres = overall + sums / (sizes + _INPUTS_FOR_A_CLASS_CENTRE)
-        # Each from the centre that its class has without it, as a new input is.
-        others = (sums[:, predicted] - (levels - overall)) / (sizes[predicted] - 1 + _INPUTS_FOR_A_CLASS_CENTRE)
-        offsets = levels - overall - others
-        usual = np.abs(offsets).mean(1, keepdims=True) + 1e-9
-        spreads = np.stack([np.bincount(predicted, row, classes) for row in np.abs(offsets)])
-        scales = (spreads + _INPUTS_FOR_A_CLASS_SCALE * usual) / (sizes + _INPUTS_FOR_A_CLASS_SCALE)
-        reference = np.sort(offsets / scales[:, predicted])
-
+        count, sizes = len(clean.risk), np.bincount(clean.predicted, minlength=classes)
+        centres, own_centres = _class_means(levels := _levels(clean), clean.predicted, sizes, _INPUTS_FOR_A_CENTRE)
+        scales, own_scales = _class_means(
+            np.abs(levels - own_centres) + 1e-9, clean.predicted, sizes, _INPUTS_FOR_A_SCALE
+        )
+        reference = np.sort((levels - own_centres) / own_scales)
         above = [int(share * count) for share in _TAIL_SHARES]
         tail_scale = (reference[:, -max(2, count // 5) :].mean(1) - reference[:, -max(2, count // 5)])[:, None]
         edges = np.hstack([reference[:, [-1 - n for n in above]], reference[:, -1:] + _FAR_BEYOND * tail_scale])
@@ -95,7 +104,8 @@ class Alarms:
             edges,
             np.array([_tail_limit(in_bins, budget * rates.drift_rate) for budget in _TAIL_BUDGETS]),
             (sizes + 1) / (count + classes),
-            np.array(_MIX_MARGIN - math.log(rates.drift_rate)),
+            # The margin is for the error in the clean shares of the classes.
+            np.array(min(_WIDEST_MIX_MARGIN, MEMORY * classes / count) - math.log(rates.drift_rate)),
             np.array(_same_frame(clean)),
             np.array(max(_ALWAYS_COUNTED, clean.novelty.max() + 1)),
         )
@@ -111,21 +121,24 @@ class Alarms:
     def _rank_tests(self) -> list[DriftTest]:
         return list(map(DriftTest, self.reference, self.rank_limits))
 
-    def steps(self, risk: np.ndarray, novelty: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        """All that the tests need of each input, as rows of integers: two ranks, two gains, and the class."""
-        scores = (_levels(risk, novelty) - self.centres[:, predicted]) / self.scales[:, predicted]
+    def steps(self, levels: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """All that the tests need of each input, as rows of integers: three ranks, three gains, and the class."""
+        scores = (levels - self.centres[:, predicted]) / self.scales[:, predicted]
         ranks = [test.ranks(row) for test, row in zip(self._rank_tests, scores, strict=True)]
         gains = [_GAINS[edges.searchsorted(row)] for edges, row in zip(self.edges, scores, strict=True)]
         return np.stack([*ranks, *gains, predicted])
 
     def judge(self, steps: np.ndarray) -> np.ndarray:
         """The place in NAMES of the alarm after each step."""
-        evidence = window_sums(steps[2:4], MEMORY)
-        shifted = [test.judge(ranks)[1] for test, ranks in zip(self._rank_tests, steps[:2], strict=True)]
-        novel, erring = shifted | (evidence > self.tail_limits[:, None])
+        mixed, evidence = self._mix_changed(steps[-1]), window_sums(steps[_GAIN_ROWS], MEMORY)
+        sizes = np.minimum(np.arange(steps.shape[1]), self.rank_limits.shape[1] - 1)
+        ranks = np.stack([test.judge(row)[0] for test, row in zip(self._rank_tests, steps, strict=False)])
+        # A few classes have only a part of the clean data to be compared with, and a hard one more errors of its own.
+        shifted = ranks - 0.5 > (self.rank_limits[:, sizes] - 0.5) * np.where(mixed, _CAUTION_FOR_RANKS, 1)
+        content, appearance, erring = shifted | (evidence > self.tail_limits[:, None] * np.where(mixed, _CAUTION, 1))
         # Doubtful inputs are somewhat novel and novel ones doubtful, so the stronger evidence names the alarm.
-        novel &= ~(erring & (evidence[1] > _CLEARLY_MORE * evidence[0]))
-        return np.where(novel, 1, np.where(erring, 2, 3 * self._mix_changed(steps[4])))
+        novel = (content | appearance) & ~(erring & (evidence[2] > _NEARLY * evidence[:2].max(0)))
+        return np.where(novel, 1, np.where(erring, 2, 3 * mixed))
 
     def _mix_changed(self, predicted: np.ndarray) -> np.ndarray:
         """Whether the latest classes foretell each next one much better than their clean shares do."""
@@ -149,24 +162,28 @@ class AlarmState:
     """What a stream remembers for its alarms: the last steps that counted, and the last sketches."""
 
     alarms: Alarms
-    steps: np.ndarray = field(default_factory=lambda: np.zeros((5, 0), np.int64))
+    steps: np.ndarray = field(default_factory=lambda: np.zeros((7, 0), np.int64))
     sketches: np.ndarray | None = None
 
-    def update(self, risk: np.ndarray, novelty: np.ndarray, predicted: np.ndarray, sketch: np.ndarray) -> np.ndarray:
+    def update(self, result: Assessment, sketch: np.ndarray) -> np.ndarray:
         """The alarm after each input. A repeated frame, or one without scores, leaves it as it was."""
-        counted = ~np.isnan(novelty)
-        counted[counted] = ~self._repeats(sketch[counted]) | (novelty[counted] > self.alarms.always_counted)
-        before = self.steps.shape[1]
-        steps = np.hstack([self.steps, self.alarms.steps(risk[counted], novelty[counted], predicted[counted])])
+        usable, likeness = ~np.isnan(result.novelty), np.ones(len(result))
+        likeness[usable] = self._likeness_to_the_last(sketch[usable])
+        is_new = likeness <= self.alarms.same_frame
+        # Inputs far from all classes can look alike without being one frame. They count for the ranks alone.
+        counted = is_new | ((likeness < _EXACT_REPEAT) & (result.novelty > self.alarms.always_counted))
+        added = self.alarms.steps(_levels(result)[:, counted], result.predicted[counted])
+        added[_GAIN_ROWS] *= is_new[counted]
+        before, steps = self.steps.shape[1], np.hstack([self.steps, added])
         self.steps = steps[:, -max(MEMORY, self.alarms.rank_limits.shape[1]) :].copy()
         places = np.append(0, self.alarms.judge(steps)) if steps.size else np.zeros(1, int)
         return NAMES[places[before + counted.cumsum()]]
 
-    def _repeats(self, sketch: np.ndarray) -> np.ndarray:
+    def _likeness_to_the_last(self, sketch: np.ndarray) -> np.ndarray:
         earlier = (
             np.zeros((_FRAMES_COMPARED, sketch.shape[1]), sketch.dtype) if self.sketches is None else self.sketches
         )
         frames = np.vstack([earlier, sketch])
         self.sketches = frames[-_FRAMES_COMPARED:].copy()
         cosines = [np.einsum("ij,ij->i", sketch, frames[lag : lag + len(sketch)]) for lag in range(_FRAMES_COMPARED)]
-        return np.max(cosines, 0) > self.alarms.same_frame
+        return np.max(cosines, 0)

@@ -52,7 +52,7 @@ class Stream:
             if self._alarms is None or result.sketch is None:
                 alarm = np.where(by_the_paper, "novelty", "")
             else:
-                alarm = self._alarms.update(result.risk, result.novelty, result.predicted, result.sketch)
+                alarm = self._alarms.update(result, result.sketch)
         drift = (alarm == "novelty") | (alarm == "errors")
         stopped, reason = drift & (result.verdict == "accept"), result.reason.copy()
         reason[stopped] = [_REASONS[name] for name in alarm[stopped].tolist()]

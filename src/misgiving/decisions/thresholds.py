@@ -10,6 +10,7 @@ import numpy as np
 from misgiving.errors import ConfigError, DataError
 
 _UNUSUAL_SHARE = 0.05
+_FEWEST_OF_A_RARE_CLASS = 5
 _UNFAIR_RATIO, _FEWEST_STOPPED, _SIGNIFICANCE = 1.5, 3, 0.1
 
 
@@ -66,6 +67,7 @@ class CleanScores:
 
     risk: np.ndarray
     novelty: np.ndarray
+    content: np.ndarray
     appearance: np.ndarray
     predicted: np.ndarray
     sketch: np.ndarray | None = None
@@ -105,7 +107,12 @@ def fair_thresholds(
     )
     unfair = (stopped >= _FEWEST_STOPPED) & (stopped > _UNFAIR_RATIO * rate * sizes)
     unfair &= binom.sf(stopped - 1, sizes, rate) < _SIGNIFICANCE
-    own = {int(c): conformal_threshold(scores[right & (predicted == c)], rate) for c in np.flatnonzero(unfair)}
+    # A rare class has too few inputs to show that it is treated unfairly, so it gets the benefit of the doubt.
+    rare = (sizes >= _FEWEST_OF_A_RARE_CLASS) & (sizes < sizes[sizes > 0].mean() / 2) if right.any() else sizes > 0
+    rates = np.where(rare, rate / 2, rate)
+    candidates = np.flatnonzero(unfair | (rare & (stopped > 0)))
+    limits = {int(c): conformal_threshold(scores[right & (predicted == c)], rates[c]) for c in candidates}
+    own = {number: limit for number, limit in limits.items() if limit > common}
     if not own or len(own) == len(np.unique(predicted)):
         return common, own
     # What those classes no longer use of the rate goes to the others, up to the rate itself.

@@ -43,14 +43,17 @@ def template(name: str) -> jinja2.Template:
     return jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True).get_template(name)
 
 
-def _embedded(png: bytes) -> str:
+def embedded(png: bytes) -> str:
     return "data:image/png;base64," + base64.b64encode(png).decode()
 
 
-def _picture(image: np.ndarray) -> str:
+def shown(image: np.ndarray) -> dict[str, str]:
+    """An input as a text, or as an embedded image."""
+    if image.dtype.kind == "U":
+        return {"text": str(image)}
     file = io.BytesIO()
     Image.fromarray(image.squeeze(2) if image.shape[2] == 1 else image).save(file, "PNG")
-    return _embedded(file.getvalue())
+    return {"image": embedded(file.getvalue())}
 
 
 def _gallery(variant: Variant) -> Iterator[dict[str, Any]]:
@@ -65,7 +68,7 @@ def _gallery(variant: Variant) -> Iterator[dict[str, Any]]:
                 **row,
                 "label": None if pd.isna(row["label"]) else row["label"],
                 "score": row[score],
-                "shown": {"text": str(image)} if image.dtype.kind == "U" else {"image": _picture(image)},
+                "shown": shown(image),
             }
             for row, image in zip(
                 run.scores.iloc[arrays[f"{name}/rows"]].to_dict("records"), arrays[f"{name}/images"], strict=True
@@ -80,14 +83,14 @@ def _sections(study: Study, figures: Path) -> Iterator[tuple[str, list[dict[str,
         items = [item for make in general for item in make(study)]
         if len(study.runs) == 1:
             items += [item for make in single for item in make(study.variants[0])]
-        shown = [
-            {"plot": item, "image": _embedded(item.save(figures).read_bytes())}
+        blocks = [
+            {"plot": item, "image": embedded(item.save(figures).read_bytes())}
             if isinstance(item, Plot)
             else {"table": item}
             for item in items
         ]
-        if shown:
-            yield title, shown
+        if blocks:
+            yield title, blocks
 
 
 def write_report(study: Study, folder: Path, failed: Mapping[Path, str] | None = None) -> Path:

@@ -1,0 +1,1 @@
+"""`misgiving review`: what a deployed monitor's stored verdicts show."""

@@ -124,7 +124,8 @@ class FileScorer:
             for chunk in progress(part.chunks(), "Scoring"):
                 if chunk.labels is None:
                     raise DataError(
-                        f"{path} has no labels, which max_error and coverage need: {self.kind.labels_come_from}. Without labels, give --flag-rate."
+                        f"{path} has no labels, which max_error and coverage need: {self.kind.labels_come_from}. "
+                        "Without labels, give --flag-rate."
                     )
                 names = match_classes(label_names(chunk.labels, part.names), self.monitor.classes, str(path))
                 numbers = class_numbers(names, self.monitor.classes)

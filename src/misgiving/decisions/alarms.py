@@ -20,8 +20,7 @@ from misgiving.decisions.thresholds import CleanScores, Rates
 MEMORY = 96  # inputs, after which every alarm has cleared
 NAMES = np.array(["", "novelty", "errors", "class_mix"])
 _FRAMES_COMPARED = 3
-SKETCH_VIEW = 48  # values; a second view shows the layout, in which different inputs differ more surely
-_LEAST_COSINES = (0.95, 0.65)  # of two frames, with one view and with two
+_LEAST_COSINES = (0.95, 0.65)  # of two frames, without a layout to compare and with one
 _MIX_WINDOW = MEMORY // 2
 # Of drift_rate, for content, appearance and risk.
 _RANK_BUDGETS, _TAIL_BUDGETS = (0.4, 0.15, 0.05), (0.1, 0.15, 0.05)
@@ -154,7 +153,7 @@ def _same_frame(clean: CleanScores) -> float:
     assert clean.sketch is not None
     order = np.lexsort((np.random.default_rng(0).random(len(clean.predicted)), clean.predicted))
     cosines = (clean.sketch[order[1:]] * clean.sketch[order[:-1]]).sum(1)
-    return float(np.clip(np.quantile(cosines, 0.98), _LEAST_COSINES[clean.sketch.shape[1] > SKETCH_VIEW], 0.99))
+    return float(np.clip(np.quantile(cosines, 0.98), _LEAST_COSINES[clean.has_convolutions], 0.99))
 
 
 @dataclass(eq=False)

@@ -9,7 +9,8 @@ import numpy as np
 
 from misgiving.errors import ConfigError, DataError
 
-_UNUSUAL_SHARE = 0.05
+SKETCH_VIEW = 48  # values; a model with convolutions has a second view, of its first layout
+_UNUSUAL_TEXTURES, _UNUSUAL_MAGNITUDES = 0.02, 0.08  # shares of clean inputs; the second cue is the blunter one
 _FEWEST_OF_A_RARE_CLASS = 5
 _UNFAIR_RATIO, _FEWEST_STOPPED, _SIGNIFICANCE = 1.5, 3, 0.1
 
@@ -42,7 +43,9 @@ class Rates:
         stated = {name: value for name, value in given.items() if value is not None}
         if "flag_rate" in stated and "max_error" in stated:
             raise ConfigError("max_error takes the place of flag_rate: give only one of them.")
-        return replace(self, **({"max_error": None} if "flag_rate" in stated else {}) | stated)
+        if "flag_rate" in stated:
+            stated["max_error"] = None
+        return replace(self, **stated)
 
     @property
     def fewest_inputs(self) -> int:
@@ -74,6 +77,10 @@ class CleanScores:
     wrong: np.ndarray | None = None
     true_class: np.ndarray | None = None
     fresh: np.ndarray | None = None
+
+    @property
+    def has_convolutions(self) -> bool:
+        return self.sketch is None or self.sketch.shape[1] > SKETCH_VIEW
 
     def _arrays(self) -> dict[str, np.ndarray]:
         return {entry.name: values for entry in fields(self) if (values := getattr(self, entry.name)) is not None}
@@ -150,7 +157,9 @@ class Thresholds:
         risk, risk_by_class = fair_thresholds(
             np.where(rejected, 0, clean.risk), clean.predicted, right, rates.flag_rate
         )
-        appearance = float(np.quantile(clean.appearance, 1 - _UNUSUAL_SHARE))
+        appearance = float(
+            np.quantile(clean.appearance, 1 - (_UNUSUAL_TEXTURES if clean.has_convolutions else _UNUSUAL_MAGNITUDES))
+        )
         return cls(risk, novelty, appearance, risk_by_class, novelty_by_class)
 
     def limits(self, score: str, predicted: np.ndarray) -> np.ndarray:

@@ -72,6 +72,19 @@ class Reference:
         return {layer: ClassSpace.of(x[rows], self.labels[rows], classes) for layer, x in self.train.features.items()}
 
     @cached_property
+    def collapse(self) -> float:
+        """From 0, where classes keep their inner variety, to 1, where training has drawn each towards one point.
+
+        It is read from the share of the variance that lies within classes: over half for a frozen backbone, and under
+        0.4 for a network that was trained on these labels.
+        """
+        rows = next(reversed(self.class_spaces.values())).members
+        labels = self.labels[self.members]
+        sums = rows.new_zeros(int(labels.max()) + 1, rows.shape[1]).index_add_(0, labels, rows)
+        between = (sums.square().sum(1) / labels.bincount().clamp_min(1)).sum() / rows.square().sum().clamp_min(1e-30)
+        return float(((between - 0.5) / 0.2).clamp(0, 1))
+
+    @cached_property
     def val_with_likeness(self) -> Outputs:
         spaces = self.class_spaces.items()
         return replace(self.val, likeness={layer: space(self.val.features[layer]) for layer, space in spaces})

@@ -80,7 +80,7 @@ def on_assessed(
         usable = ~np.isnan(result.novelty)
         ids += [names[row] for row in usable.nonzero()[0]]
         unusable += [f"{names[row]} ({result.reason[row]})" for row in (~usable).nonzero()[0]]
-        clean = CleanScores(*(getattr(result, name) for name in SCORES), result.predicted, result.sketch)
+        clean = CleanScores(*(getattr(result, name) for name in (*SCORES, "predicted", "sketch")))
         parts.append(_labelled(clean, result.probabilities, labels)[usable])
     if len(unusable) > _MOST_UNUSABLE * (len(ids) + len(unusable)):
         raise DataError(f"Cannot calibrate: {len(unusable):,} inputs cannot be used, such as {unusable[0]}.")

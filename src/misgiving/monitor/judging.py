@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from misgiving.decisions.alarms import SKETCH_VIEW
 from misgiving.decisions.assessment import SCORES, Assessment, class_array
 from misgiving.decisions.calibration import Calibration
+from misgiving.decisions.thresholds import SKETCH_VIEW
 from misgiving.monitor.reasons import reasons
 from misgiving.monitor.schema import Coreset
 from misgiving.monitor.scorer import NEIGHBOURS_NAMED, Scorer

@@ -13,7 +13,9 @@ from misgiving.errors import ConfigError
 from misgiving.features.reference import Reference
 from misgiving.monitor.cues import Cue, Texture
 
-_APPEARANCE_DISCOUNT = math.log(10)  # it must be ten times as rare as a content, to count as much
+# An appearance must be this many times as rare as a content, to count as much. Collapsed features miss more of what
+# is far from the training data, so the appearance then counts sooner.
+_RARITY_FOR_GENERAL_FEATURES, _RARITY_FOR_COLLAPSED_ONES = 20, 5
 _TAIL_START, _TAIL_END = 0.8, 0.985
 _LEAST_SCALE = 0.05
 
@@ -34,6 +36,15 @@ class TailFit:
         return cls(start - scale * math.log(_TAIL_START / (1 - _TAIL_START)), scale)
 
 
+@dataclass(frozen=True)
+class Tails:
+    """`discount` is taken off the appearance before it is joined with the content."""
+
+    content: TailFit
+    appearance: TailFit
+    discount: float
+
+
 class Novelty(nn.Module):
     """`content` and `appearance` are each about −log of the share of clean inputs that score higher.
 
@@ -42,7 +53,7 @@ class Novelty(nn.Module):
     """
 
     def __init__(
-        self, cues: Sequence[Cue], weights: Sequence[float], two_sided: Sequence[bool], tails: Sequence[TailFit] | None
+        self, cues: Sequence[Cue], weights: Sequence[float], two_sided: Sequence[bool], tails: Tails | None
     ) -> None:
         super().__init__()
         self.weights = nn.Buffer(torch.tensor(weights, dtype=torch.float64))
@@ -50,18 +61,25 @@ class Novelty(nn.Module):
         belongs = [(cue.part == "content", cue.part == "appearance") for cue in cues]
         self.belongs = nn.Buffer(torch.tensor(belongs, dtype=torch.float64))
         if tails is not None:
-            centres, scales = torch.tensor([(tail.centre, tail.scale) for tail in tails], dtype=torch.float64).T
+            centres, scales = torch.tensor(
+                [(tail.centre, tail.scale) for tail in (tails.content, tails.appearance)], dtype=torch.float64
+            ).T
             self.centres, self.scales = nn.Buffer(centres.contiguous()), nn.Buffer(scales.contiguous())
 
     @classmethod
-    def fit(cls, cues: Sequence[Cue], weights: Sequence[float], z: Tensor) -> "Novelty":
+    def fit(cls, cues: Sequence[Cue], weights: Sequence[float], z: Tensor, collapse: float) -> "Novelty":
         """`z` are the standard scores of clean data. No novel data is needed."""
         two_sided = [cue.tail == "both" for cue in cues]
-        unscaled = cls(cues, weights, two_sided, [TailFit(0, 1)] * 2)
+        unscaled = cls(cues, weights, two_sided, Tails(TailFit(0, 1), TailFit(0, 1), 0))
         sums, used = (unscaled.parts(z) @ unscaled.belongs).T, unscaled.weights @ unscaled.belongs > 0
         # A part without cues stays near 0.
-        tails = [TailFit.of(values) if is_used else TailFit(30, 1) for values, is_used in zip(sums, used, strict=True)]
-        return cls(cues, weights, two_sided, tails)
+        content, appearance = [
+            TailFit.of(values) if is_used else TailFit(30, 1) for values, is_used in zip(sums, used, strict=True)
+        ]
+        discount = (1 - collapse) * math.log(_RARITY_FOR_GENERAL_FEATURES) + collapse * math.log(
+            _RARITY_FOR_COLLAPSED_ONES
+        )
+        return cls(cues, weights, two_sided, Tails(content, appearance, discount))
 
     def parts(self, z: Tensor) -> Tensor:
         """What each cue adds. A very familiar value does not cancel another cue's alarm."""
@@ -77,7 +95,7 @@ class Novelty(nn.Module):
         if self.tails is None:
             return sums.sum(1), sums[:, 0], sums[:, 1]
         content, appearance = F.softplus((sums - self.centres) / self.scales).unbind(1)
-        return torch.logaddexp(content, appearance - _APPEARANCE_DISCOUNT), content, appearance
+        return torch.logaddexp(content, appearance - self.tails.discount), content, appearance
 
 
 def novelty_weights(cues: Sequence[Cue], reference: Reference, evidence: str) -> list[float]:

@@ -8,7 +8,7 @@ from misgiving.decisions.calibration import FromLabels
 from misgiving.decisions.thresholds import Rates, Thresholds
 from misgiving.features.class_scores import ClassScores
 from misgiving.features.model_map import ModelMap
-from misgiving.monitor.novelty import TailFit
+from misgiving.monitor.novelty import Tails
 from misgiving.monitor.witness import WitnessSpec
 from misgiving.networks import Blueprint
 
@@ -65,7 +65,7 @@ class Manifest(_Stored):
     cues: list[StoredCue]
     spaces: list[str]
     risk_offsets: tuple[float, float]
-    novelty_tails: tuple[TailFit, TailFit] | None
+    novelty_tails: Tails | None
     has_variance: bool
     witness: WitnessSpec | None
     temperature: float | None

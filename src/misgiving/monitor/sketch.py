@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from misgiving.decisions.alarms import SKETCH_VIEW
+from misgiving.decisions.thresholds import SKETCH_VIEW
 from misgiving.features.outputs import Outputs
 
 

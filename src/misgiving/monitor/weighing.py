@@ -23,7 +23,8 @@ class Weighing:
 
     def novelty(self, used: Sequence[bool] | None = None) -> Novelty:
         kept = [True] * len(self.cues) if used is None else used
-        return Novelty.fit(self.cues, [w * keep for w, keep in zip(self.novelty_weights, kept, strict=True)], self.z)
+        weights = [weight * keep for weight, keep in zip(self.novelty_weights, kept, strict=True)]
+        return Novelty.fit(self.cues, weights, self.z, self.reference.collapse)
 
     def risk(self, novelty: Novelty, used: Sequence[bool] | None = None, with_stress: bool = True) -> Risk:
         """Without labels for the validation data, it is the model's own 1 − p."""

@@ -5,7 +5,6 @@ from misgiving.monitor.cues.base import Cue
 from misgiving.monitor.cues.confidence import Energy, Odds, TopLogit, Variance
 from misgiving.monitor.cues.latent import Latent, Magnitude
 from misgiving.monitor.cues.likeness import (
-    ClassMean,
     Kernel,
     KernelMargin,
     MeanMargin,
@@ -19,9 +18,9 @@ __all__ = ["CUES", "DEFAULT_CUES", "Cue", "Latent", "Odds", "Texture", "register
 
 DEFAULT_CUES: tuple[type[Cue], ...] = (
     *(Odds, KernelMargin, MeanMargin, Layout, WitnessMargin),
-    *(Kernel, Neighbour, ClassMean, TopLogit, WitnessKernel),
-    *(Texture, Magnitude),
+    *(Kernel, Neighbour, TopLogit, WitnessKernel),
+    *(Texture, Flatness, Magnitude),
 )
 # The others can be asked for, and bundles of earlier releases name them.
-CUES = Registry[type[Cue]]("cue", *DEFAULT_CUES, Energy, Variance, Flatness, Latent)
+CUES = Registry[type[Cue]]("cue", *DEFAULT_CUES, Energy, Variance, Latent)
 register = CUES.register

@@ -20,8 +20,17 @@ _LAYOUT_DIMENSIONS = 48
 _ROWS_AT_ONCE = 256
 
 
+def _textures_of(layer: str, outputs: Outputs) -> Tensor:
+    """Those of all convolutions side by side. Bundles of release 0.1 have a cue for each `layer`."""
+    return (
+        outputs.textures[layer]
+        if layer
+        else torch.cat([outputs.textures[name] for name in sorted(outputs.textures)], 1)
+    )
+
+
 class Texture(Cue):
-    """The logarithm of the Mahalanobis distance of a convolution's channel statistics from the nearest class."""
+    """The logarithm of the Mahalanobis distance of the convolutions' channel statistics from the nearest class."""
 
     name = "texture"
     wording = "unusual texture, colour or spectrum"
@@ -36,15 +45,15 @@ class Texture(Cue):
 
     @classmethod
     def fit(cls, reference: Reference) -> list[Self]:
-        cues = []
-        for layer, textures in reference.train.textures.items():
-            deviation = textures.std(0, correction=0)
-            scale = 1 / (deviation + 1e-3 * deviation.mean() + 1e-12)
-            cues.append(cls(layer, scale, Gaussians.shared(textures * scale, reference.labels)))
-        return cues
+        if not reference.train.textures:
+            return []
+        textures = _textures_of("", reference.train)
+        deviation = textures.std(0, correction=0)
+        scale = 1 / (deviation + 1e-3 * deviation.mean() + 1e-12)
+        return [cls("", scale, Gaussians.shared(textures * scale, reference.labels))]
 
     def forward(self, outputs: Outputs) -> Tensor:
-        distances = self.gaussians.squared_distances(outputs.textures[self.layer] * self.scale)
+        distances = self.gaussians.squared_distances(_textures_of(self.layer, outputs) * self.scale)
         return (distances.amin(1) + 1e-12).log()
 
     def tensors(self) -> dict[str, Tensor]:
@@ -56,17 +65,24 @@ class Texture(Cue):
 
 
 class Flatness(Cue):
-    """Minus the mean log deviation of a convolution's channels."""
+    """Minus the mean log deviation of the first convolution's channels."""
 
     name = "flatness"
     wording = "unusual contrast or level"
-    part = "appearance"
     tail = "both"
+    part = "appearance"
+    in_risk = "never"
     heavy_tailed = True
 
     @classmethod
     def fit(cls, reference: Reference) -> list[Self]:
-        return [cls(layer) for layer in reference.train.textures]
+        """For images only: a signal's level often is its class."""
+        are_images = reference.kind is None or len(reference.kind.shape) == 3
+        return [cls(layer) for layer in list(reference.train.textures)[:are_images]]
+
+    def novelty_weight(self, reference: Reference) -> float:
+        """General features see a loss of contrast themselves, and photos vary too much in it."""
+        return reference.collapse
 
     def forward(self, outputs: Outputs) -> Tensor:
         return maps.flatness(outputs.textures[self.layer])

@@ -34,7 +34,7 @@ class TopLogit(Cue):
     in_risk = "never"
 
     def novelty_weight(self, reference: Reference) -> float:
-        return 0.75
+        return 0.75 + 0.5 * reference.collapse
 
     def forward(self, outputs: Outputs) -> Tensor:
         logits = outputs.logits.double()

@@ -43,6 +43,10 @@ class Kernel(_OfTheModel):
     wording = "how poorly it fits any one class"
     in_risk = "never"
 
+    def novelty_weight(self, reference: Reference) -> float:
+        """Collapsed features no longer show what lies between the classes; the logits then know more."""
+        return 1 - 0.8 * reference.collapse
+
     def forward(self, outputs: Outputs) -> Tensor:
         return -outputs.likeness[self.layer].kernel.amax(1)
 
@@ -55,24 +59,10 @@ class Neighbour(_OfTheModel):
     in_risk = "never"
 
     def novelty_weight(self, reference: Reference) -> float:
-        return 0.75
-
-    def forward(self, outputs: Outputs) -> Tensor:
-        return (outputs.likeness[self.layer].distances[:, -1].double() + 1e-3).sqrt()
-
-
-class ClassMean(_OfTheModel):
-    """Minus the largest cosine to a class mean."""
-
-    name = "class_mean"
-    wording = "its distance from every class"
-    in_risk = "never"
-
-    def novelty_weight(self, reference: Reference) -> float:
         return 0.5
 
     def forward(self, outputs: Outputs) -> Tensor:
-        return -outputs.likeness[self.layer].cosines.amax(1)
+        return (outputs.likeness[self.layer].distances[:, -1].double() + 1e-3).sqrt()
 
 
 def _lead_of_a_rival(by_class: Tensor, outputs: Outputs) -> Tensor:

@@ -53,3 +53,7 @@ class WriteError(MisgivingError, OSError):
 
 class BundleError(MisgivingError):
     """A bundle or a saved stream is damaged, too new, or belongs to another model."""
+
+
+class ExportError(MisgivingError):
+    """A monitor cannot be written as an ONNX file."""

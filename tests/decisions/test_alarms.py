@@ -29,7 +29,7 @@ def setting(trained_run):
 
 def followed(setting, rows, stream=None):
     monitor, _, _, pool = setting
-    return (stream or monitor.stream()).follow(replace(pool, **{name: x[rows] for name, x in pool._arrays().items()}))
+    return (stream or monitor.stream()).follow(pool[rows])
 
 
 def test_clean_streams_one_class_and_repeats_flag_nothing(setting):

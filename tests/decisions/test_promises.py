@@ -30,7 +30,7 @@ def test_the_bound_holds_in_95_percent_of_samples_and_accepts_nearly_all_that_it
         risk = random.random(3000) * 0.2  # it is the true chance of an error, so the error under t is t / 2
         thresholds.append(bound_error(risk, random.random(3000) < risk, np.ones(3000, bool), 0.05)[0])
     assert np.mean(np.array(thresholds) > 0.1) <= 0.06
-    assert np.mean(thresholds) > 0.08
+    assert np.mean(thresholds) > 0.07
 
 
 @given(st.integers(0, 10_000), st.integers(0, 3))

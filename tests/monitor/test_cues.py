@@ -47,7 +47,7 @@ def test_content_and_appearance_are_minus_log_shares_of_clean_data_and_novelty_f
     for part in novelty(z)[1:]:
         assert (part > -np.log(0.05)).double().mean() == pytest.approx(0.05, abs=0.012)
     joined, content, appearance = novelty(torch.tensor([[9.0, 0, 0], [0, 0, 9], [9, -50, 0]]).double())
-    assert joined[:2].tolist() == pytest.approx([content[0], appearance[1] - np.log(20)], abs=1e-3)
+    assert joined[:2].tolist() == pytest.approx([float(content[0]), float(appearance[1]) - np.log(20)], abs=1e-3)
     assert joined[2] > 0.8 * joined[0]
 
 

@@ -29,9 +29,22 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--overwrite", action="store_true", help="replace another report in DIR")
     report.add_argument("--wandb", action="store_true", help="also publish it as a W&B report")
 
-    def with_inputs(name: str, summary: str) -> argparse.ArgumentParser:
+    def with_bundle(name: str, summary: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary)
         command.add_argument("bundle", type=Path, metavar="BUNDLE", help="a bundle, or the run folder that holds it")
+        command.add_argument(
+            "--model",
+            metavar="MODULE:FUNCTION",
+            help="for a bundle of your own network: a function that returns the network and its preprocessing",
+        )
+        if name != "export":
+            command.add_argument(
+                "--device", default="auto", help="such as cpu or cuda:1; default: CUDA if there is any"
+            )
+        return command
+
+    def with_inputs(name: str, summary: str) -> argparse.ArgumentParser:
+        command = with_bundle(name, summary)
         command.add_argument(
             "inputs",
             nargs="*",
@@ -39,11 +52,6 @@ def _parser() -> argparse.ArgumentParser:
             help="files, folders, tables or .npz; by default, paths (for a text model, texts) are read from stdin",
         )
         command.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
-        command.add_argument(
-            "--model",
-            metavar="MODULE:FUNCTION",
-            help="for a bundle of your own network: a function that returns the network and its preprocessing",
-        )
         command.add_argument(
             "--column", metavar="NAME", help="a table's column of texts or files, if its name is unusual"
         )
@@ -81,6 +89,23 @@ def _parser() -> argparse.ArgumentParser:
     review.add_argument("--training", type=Path, metavar="PATH", help="the training data, to show the nearest examples")
     review.add_argument("--group", action="append", default=[], metavar="COLUMN", help="a further column to group by")
     review.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
+
+    export = with_bundle("export", "write the model and its monitor as one ONNX file")
+    export.add_argument("-o", "--output", type=Path, default=Path("monitor.onnx"), metavar="FILE")
+    export.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
+
+    serve = with_bundle("serve", "answer POST /assess over HTTP")
+    serve.add_argument("--host", default="127.0.0.1", help="default: loopback; any other needs a token")
+    serve.add_argument("--port", type=int, default=8000)
+    serve.add_argument("--token", help="default: $MISGIVING_TOKEN, which keeps it out of the list of processes")
+    serve.add_argument("--streams", type=Path, metavar="DIR", help="keep named streams here, across restarts")
+    serve.add_argument("--log", type=Path, metavar="FILE", help="add every result to this .csv file, for review")
+    serve.add_argument(
+        "--keep-inputs", type=Path, metavar="DIR", help="store every input here; by default none is kept"
+    )
+    serve.add_argument("--max-megabytes", type=float, metavar="N", help="of a request; default: 32")
+    serve.add_argument("--max-inputs", type=int, metavar="N", help="of a request; default: 1024")
+    serve.add_argument("--max-queue", type=int, metavar="N", help="requests under way; default: 128")
     return parser
 
 

@@ -8,27 +8,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-import numpy as np
+import torch
 
-from misgiving.cli.writers import Columns
 from misgiving.data import readers
 from misgiving.data.account import left_out_lines
 from misgiving.data.chunks import Chunk, evaluation_part
-from misgiving.data.decoding.tones import Tones
 from misgiving.data.examples import LeftOut
 from misgiving.data.labels import class_numbers, label_names, match_classes
 from misgiving.data.names import as_text
 from misgiving.data.settings import DataSettings
 from misgiving.errors import ConfigError, DataError
-from misgiving.inputs import CustomInputs, InputKind
-from misgiving.inputs.images import TransformedImages
+from misgiving.inputs import InputKind
 from misgiving.monitor import Assessment, Monitor, load
 from misgiving.monitor.calibrating import Assessed
 from misgiving.networks.own import import_network
+from misgiving.serving.files import Columns, file_kind, identify
 from misgiving.utils.allocator import keep_freed_memory
 from misgiving.utils.console import progress, say
+from misgiving.utils.threads import one_ahead
 
 
 def _path_on(line: str) -> str:
@@ -67,6 +66,25 @@ def _from_path(path: Path, kind: InputKind, settings: DataSettings, one_of_sever
     return (named(split, chunk) for split, part in parts.items() for chunk in progress(part.chunks(), "Scoring"))
 
 
+def _device(name: str) -> torch.device:
+    try:
+        return torch.empty(
+            0, device=("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name
+        ).device
+    except (RuntimeError, AssertionError) as error:
+        raise ConfigError(f"--device {name} is not available here: {str(error).splitlines()[0][:200]}") from error
+
+
+def open_bundle(arguments: Namespace) -> tuple[Monitor, Any]:
+    """The monitor, and the preprocessing of a user's own network."""
+    keep_freed_memory()
+    device = _device(getattr(arguments, "device", "cpu"))
+    if not arguments.model:
+        return load(arguments.bundle, device=device), None
+    network, preprocessing = import_network(arguments.model)
+    return load(arguments.bundle, (network.to(device), preprocessing), device), preprocessing
+
+
 def is_live(inputs: list[str]) -> bool:
     return inputs in ([], ["-"])
 
@@ -82,15 +100,10 @@ class FileScorer:
 
     @classmethod
     def of(cls, arguments: Namespace, in_time_order: bool) -> "FileScorer":
-        keep_freed_memory()
-        network, preprocessing = import_network(arguments.model) if arguments.model else (None, None)
-        monitor = load(arguments.bundle, None if network is None else (network, preprocessing))
+        monitor, preprocessing = open_bundle(arguments)
         if monitor.kind is None:
             raise ConfigError("This bundle was fitted to embeddings, so it cannot read files. Use it from Python.")
-        kind = preprocessing if isinstance(preprocessing, InputKind) else monitor.kind
-        if callable(preprocessing) and not kind.lines_are_inputs:
-            kind = TransformedImages(kind.shape, getattr(kind, "tones", Tones()), transform=preprocessing)
-        elif network is not None and (isinstance(kind, CustomInputs) or getattr(kind, "normalisation", None)):
+        if (kind := file_kind(monitor, preprocessing)) is None:
             raise ConfigError(f"--model {arguments.model} must be a function that returns (network, preprocessing).")
         if arguments.channels is not None:
             kind = kind.with_channels([name.strip() for name in arguments.channels.split(",")])
@@ -104,13 +117,13 @@ class FileScorer:
             chunks = _from_stdin(self.kind)
         else:
             chunks = chain(*(_from_path(Path(name), self.kind, self.settings, len(inputs) > 1) for name in inputs))
+        batches = ((chunk, decoded) for chunk in chunks for decoded in self.kind.decode(chunk, self.in_time_order))
         return (
             (
-                self.identify(chunk, decoded.rows, decoded.starts),
+                identify(self.kind, chunk, decoded.rows, decoded.starts),
                 self.monitor.assess(decoded.inputs).with_rejected(decoded.problems),
             )
-            for chunk in chunks
-            for decoded in self.kind.decode(chunk, self.in_time_order)
+            for chunk, decoded in (batches if is_live(inputs) else one_ahead(batches))
         )
 
     def assess_labelled(self, inputs: list[str]) -> Iterator[Assessed]:
@@ -132,10 +145,3 @@ class FileScorer:
                 for decoded in self.kind.decode(chunk):
                     result = self.monitor.assess(decoded.inputs).with_rejected(decoded.problems)
                     yield Assessed([chunk.ids[row] for row in decoded.rows], result, numbers[decoded.rows])
-
-    def identify(self, chunk: Chunk, rows: list[int], starts: np.ndarray) -> Columns:
-        ids = [chunk.ids[row] for row in rows]
-        if self.kind.timed:
-            return {"id": np.array(ids, object), "start": starts.round(6)}
-        names = {"id": list(map(self.kind.input_id, ids, starts.tolist())), **self.kind.shown(chunk, rows)}
-        return {title: np.array(values, object) for title, values in names.items()}

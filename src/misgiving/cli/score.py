@@ -9,10 +9,11 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from misgiving.cli.inputs import FileScorer, is_live
-from misgiving.cli.writers import Columns, check_target, writing
+from misgiving.cli.writers import check_target, writing
 from misgiving.data.chunks import Chunk
 from misgiving.errors import ConfigError, DataError
 from misgiving.monitor import Assessment
+from misgiving.serving.files import Columns, identify
 from misgiving.utils.console import say
 
 
@@ -71,7 +72,7 @@ def _score(arguments: Namespace, state: Path | None) -> None:
     def columns(names: Columns, result: Assessment) -> Columns:
         return names | (stream.follow(result) if stream else result).columns()
 
-    empty = columns(scorer.identify(Chunk([], []), [], np.zeros(0)), scorer.monitor.assess([]))
+    empty = columns(identify(scorer.kind, Chunk([], []), [], np.zeros(0)), scorer.monitor.assess([]))
     with writing(arguments.output, empty, live, append) as write:
         for batch in batches:
             write(rows := columns(*batch))

@@ -10,24 +10,13 @@ from typing import TextIO
 import numpy as np
 
 from misgiving.errors import ConfigError
+from misgiving.serving.files import Columns
 from misgiving.utils.files import atomic
-from misgiving.utils.spreadsheet import as_text_cell
+from misgiving.utils.spreadsheet import cells_of
 
 _LONGEST_HEADER = 1000
 
-Columns = dict[str, np.ndarray]
 Write = Callable[[Columns], None]
-
-
-def _cells(values: np.ndarray) -> list[str]:
-    match values.dtype.kind:
-        case "f":
-            return ["" if value != value else repr(value) for value in values.tolist()]
-        case "b":
-            return ["true" if value else "false" for value in values]
-        case "i":
-            return ["" if value < 0 else str(value) for value in values.tolist()]
-    return [as_text_cell(text) for text in values.tolist()]
 
 
 def _columns_to_continue(path: Path, empty: Columns) -> list[str] | None:
@@ -48,7 +37,7 @@ def _csv(file: TextIO, empty: Columns, continued: list[str] | None = None) -> Wr
     file.flush()
 
     def write(columns: Columns) -> None:
-        writer.writerows(zip(*(_cells(columns[name]) for name in continued or empty), strict=True))
+        writer.writerows(zip(*(cells_of(columns[name]) for name in continued or empty), strict=True))
         file.flush()
 
     return write

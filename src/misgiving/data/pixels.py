@@ -97,15 +97,17 @@ def channels_first(images: Tensor) -> Tensor:
     raise DataError(f"Cannot tell images from the shape {tuple(images.shape)}: use N×H×W, N×H×W×C or N×C×H×W.")
 
 
+def in_range(images: Tensor) -> Tensor:
+    return (images.amin((1, 2, 3)) >= -_OVERSHOOT) & (images.amax((1, 2, 3)) <= 1 + _OVERSHOOT)
+
+
 def find_unusable(images: Tensor) -> dict[int, str]:
     """The images that hold NaN, infinity or floats outside [0, 1], with the reason."""
     if not images.is_floating_point() or not images.numel():
         return {}
-    low, high = images.amin((1, 2, 3)), images.amax((1, 2, 3))
-    outside = (~((low >= -_OVERSHOOT) & (high <= 1 + _OVERSHOOT))).nonzero()[:, 0].tolist()
     problems = {
-        row: f"wrong scale: floats must lie in [0, 1], but these run from {low[row]:g} to {high[row]:g}"
-        for row in outside
+        row: "wrong scale: floats must lie in [0, 1], but these run from {:g} to {:g}".format(*images[row].aminmax())
+        for row in (~in_range(images)).nonzero()[:, 0].tolist()
     }
     return problems and problems | find_not_finite(images)
 

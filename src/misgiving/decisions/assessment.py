@@ -1,10 +1,12 @@
 """The monitor's answers for a batch."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 SCORES = ("risk", "novelty", "content", "appearance")
+VERDICTS = ("accept", "flag", "reject")
+CAUSES = ("likely_error", "new_content", "changed_appearance", "drift", "unusable")
 SET_SEPARATOR = "|"
 _FILLERS = {"f": np.nan, "i": -1, "b": False}
 # Columns in the order in which releases added them, so that a program which reads them by place goes on working.
@@ -49,6 +51,9 @@ class Assessment:
     def __len__(self) -> int:
         return len(self.verdict)
 
+    def __getitem__(self, rows: slice | np.ndarray) -> "Assessment":
+        return Assessment(self.classes, **{name: values[rows] for name, values in self._arrays().items()})
+
     @property
     def predicted(self) -> np.ndarray:
         """The predictions as places in `classes`."""
@@ -73,7 +78,7 @@ class Assessment:
         return columns
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        return {field.name: value for field in fields(self)[1:] if (value := getattr(self, field.name)) is not None}
+        return {name: values for name, values in vars(self).items() if values is not None and name != "classes"}
 
     def with_rejected(self, problems: dict[int, str]) -> "Assessment":
         """This assessment with rows put in: `problems` maps their final places to the reason for rejecting them."""

@@ -19,12 +19,12 @@ class QuietRay(Callback):
             return
         options: Any = OmegaConf.to_container(config.hydra.launcher.ray.init, resolve=True)
         try:
-            _start(options)
+            start_ray(options)
         except Exception as error:  # Hydra would only warn, and then start Ray in its own way
             sys.exit(f"error: Ray did not start: {error}")
 
 
-def _start(options: dict[str, Any]) -> None:
+def start_ray(options: dict[str, Any]) -> None:
     # Even with usage statistics and the dashboard off, Ray's API server asks cloud metadata services where it runs.
     with patch.object(require("ray._private.node", "ray").Node, "start_api_server"):
         require("ray", "ray").init(**options | {"include_dashboard": False})

@@ -51,7 +51,7 @@ class ClassSpace(nn.Module):
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         super().__init__()
         for name in _TENSORS:
-            self.register_buffer(name, tensors[name])
+            self.register_buffer(name, tensors[name].contiguous())
         self.half_norms = nn.Buffer(self.members.square().sum(1) / 2)
 
     def tensors(self) -> dict[str, Tensor]:

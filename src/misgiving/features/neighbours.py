@@ -52,7 +52,7 @@ def _top(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
 def largest(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """topk along rows. A plain maximum is many times faster, so it first finds the k blocks that can hold them."""
     width = values.shape[1]
-    if width <= 2 * k * _BLOCK:
+    if width <= 2 * k * _BLOCK or torch.compiler.is_exporting():
         return values.topk(min(k, width))
     padded = F.pad(values, (0, -width % _BLOCK), value=-torch.inf) if width % _BLOCK else values
     blocks = padded.unflatten(1, (-1, _BLOCK))

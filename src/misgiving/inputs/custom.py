@@ -19,7 +19,7 @@ _TOO_LARGE, _TOO_SMALL = 4, 1 / 20  # times the largest and the smallest peak in
 
 
 def _peaks(x: Tensor) -> Tensor:
-    rows = x.reshape(len(x), -1) if x.numel() else x.new_zeros(len(x), 1)
+    rows = x.unsqueeze(-1).flatten(1) if x.shape[1:].numel() else x.new_zeros(len(x), 1)
     return torch.maximum(rows.amax(1), -rows.amin(1)).cpu().float()
 
 
@@ -44,14 +44,16 @@ class ValueRange:
         low, high = min(self.smallest_peak, other.smallest_peak), max(self.largest_peak, other.largest_peak)
         return replace(self, smallest_peak=low, largest_peak=high)
 
-    def problems(self, x: Tensor) -> Problems:
+    def fits(self, x: Tensor) -> Tensor:
         peak = _peaks(x)
-        fits = (peak <= _TOO_LARGE * self.largest_peak) & ((peak == 0) | (peak >= _TOO_SMALL * self.smallest_peak))
-        usual = f"training inputs peak between {self.smallest_peak:.3g} and {self.largest_peak:.3g}"
-        scale = {
-            row: f"wrong scale: it peaks at {peak[row]:.3g}, but {usual}" for row in (~fits).nonzero()[:, 0].tolist()
-        }
-        return scale and scale | find_not_finite(x)
+        return (peak <= _TOO_LARGE * self.largest_peak) & ((peak == 0) | (peak >= _TOO_SMALL * self.smallest_peak))
+
+    def problems(self, x: Tensor) -> Problems:
+        if (fits := self.fits(x)).all():
+            return {}
+        usual, peak = f"training inputs peak between {self.smallest_peak:.3g} and {self.largest_peak:.3g}", _peaks(x)
+        rows = (~fits).nonzero()[:, 0].tolist()
+        return {row: f"wrong scale: it peaks at {peak[row]:.3g}, but {usual}" for row in rows} | find_not_finite(x)
 
 
 @dataclass(frozen=True)

@@ -132,8 +132,12 @@ class Signals(InputKind):
     def problems(self, x: Tensor) -> Problems:
         return find_not_finite(x) | self.without_signal(x)
 
+    def has_signal(self, x: Tensor) -> Tensor:
+        """NaN counts as one here, since it has a reason of its own."""
+        return ~((x.amax(2) - x.amin(2)).amax(1) < self.least_range)
+
     def without_signal(self, x: Tensor) -> Problems:
-        rows = ((x.amax(2) - x.amin(2)).amax(1) < self.least_range).nonzero()[:, 0].tolist()
+        rows = (~self.has_signal(x)).nonzero()[:, 0].tolist()
         return dict.fromkeys(rows, f"the signal is {self.if_below_least_range}")
 
     def wrong_shape(self, x: Tensor) -> DataError:

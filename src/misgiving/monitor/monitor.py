@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -330,6 +331,18 @@ class Monitor:
         tensors |= references | {"taught": torch.from_numpy(self.taught)}
         bundle.write(Path(folder).expanduser(), bundle.Bundle(manifest, tensors, weights))
 
+    def export(self, path: str | Path, example: Any = None) -> None:
+        """Write the model, the guard, the scores and the verdict as one ONNX file, which is checked against `assess`.
+
+        Args:
+            path: The file to write. It is replaced if it exists.
+            example: A batch of real inputs to check it on. Only a model with several unlike inputs needs one.
+
+        Example:
+            >>> monitor.export("monitor.onnx")
+        """
+        import_module("misgiving.serving.exporting").export(self, Path(path).expanduser(), example)
+
     def _as_fitted(self, outputs: Outputs) -> Outputs:
         widths, extractor = self.scorer.widths, self.scorer.extractor
         if extractor and (extractor.witness or (extractor.map.convolutions and not outputs.textures)):
@@ -355,13 +368,16 @@ def _is_empty(batch: Any) -> bool:
     return not len(batch) if isinstance(batch, list | tuple | Outputs) else getattr(batch, "shape", ())[:1] == (0,)
 
 
-def load(folder: str | Path, model: nn.Module | tuple[nn.Module, Any] | None = None) -> Monitor:
+def load(
+    folder: str | Path, model: nn.Module | tuple[nn.Module, Any] | None = None, device: str | torch.device | None = None
+) -> Monitor:
     """Open a bundle. It runs no code that the bundle names.
 
     Args:
         folder: A bundle, or the run folder that holds one.
         model: Your own network, with the weights that the monitor was fitted to. A built-in or pretrained one
             needs none. For a run with `net=own`, it may be all that your function returns.
+        device: Where a network that the bundle holds is to run, such as "cuda"; by default on the CPU.
 
     Example:
         >>> misgiving.load("my_bundle", model=model).assess(batch)
@@ -369,6 +385,7 @@ def load(folder: str | Path, model: nn.Module | tuple[nn.Module, Any] | None = N
     manifest, tensors, weights = bundle.read(Path(folder).expanduser())
     with torch.inference_mode(False):
         network, watch = storing.network_of(manifest, weights, model, str(folder))
+        network = network.to(device) if network is not None and watch is None and device is not None else network
         scorer = storing.restored(manifest, tensors, network)
     return Monitor(
         scorer,

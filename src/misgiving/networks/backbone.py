@@ -133,8 +133,16 @@ class TextBackbone(Backbone):
         self.tokenizer = require("tokenizers", "pretrained").Tokenizer.from_str(spec.text.tokenizer)
         self.padding_token = spec.text.padding_token
 
+    def tokens_of(self, texts: list[str]) -> list[list[int]]:
+        return [encoding.ids or [self.padding_token] for encoding in self.tokenizer.encode_batch(texts)]
+
+    def padded(self, texts: list[list[int]]) -> tuple[Tensor, Tensor]:
+        """The tokens, and their mask."""
+        tokens = pad_sequence([torch.tensor(text) for text in texts], True, self.padding_token)
+        return tokens, (torch.arange(tokens.shape[1]) < torch.tensor([[len(text)] for text in texts])).long()
+
     def forward(self, x: Tensor) -> Tensor:
-        tokens = [encoding.ids or [self.padding_token] for encoding in self.tokenizer.encode_batch(texts_in(x))]
+        tokens = self.tokens_of(texts_in(x))
         order = sorted(range(len(tokens)), key=lambda row: -len(tokens[row]))
         groups: list[list[list[int]]] = []
         for text in (tokens[row] for row in order):
@@ -142,13 +150,11 @@ class TextBackbone(Backbone):
             if not groups or longest > _MOST_PADDING * len(text) or longest * len(groups[-1]) >= _TOKENS_AT_ONCE:
                 groups.append([])
             groups[-1].append(text)
-        features = torch.cat([self._encode(group, x.device) for group in groups])
+        features = torch.cat([self.encode(*(part.to(x.device) for part in self.padded(group))) for group in groups])
         return features[torch.tensor(order).argsort()]
 
-    def _encode(self, texts: list[list[int]], device: torch.device) -> Tensor:
-        tokens = pad_sequence([torch.tensor(text) for text in texts], True, self.padding_token).to(device)
-        mask = (torch.arange(tokens.shape[1]) < torch.tensor([[len(text)] for text in texts])).to(device)
-        states = self.encoder(input_ids=tokens, attention_mask=mask.long()).last_hidden_state
+    def encode(self, tokens: Tensor, mask: Tensor) -> Tensor:
+        states = self.encoder(input_ids=tokens, attention_mask=mask).last_hidden_state
         if self.spec.pooling == "first":
             return states[:, 0]
         return (states * mask.unsqueeze(2)).sum(1) / mask.sum(1, keepdim=True)

@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from misgiving.decisions.assessment import CAUSES
 from misgiving.report.canvas import BLACK, BLUE, GREEN, ORANGE, PURPLE, VERMILION
-from misgiving.review.totals import ALARMS, CAUSES, Totals
+from misgiving.review.totals import ALARMS, Totals
 
 _VERDICTS = {"accept": ("accepted", BLUE), "flag": ("flagged", ORANGE), "reject": ("rejected", VERMILION)}
 _CAUSE_COLOURS = (ORANGE, VERMILION, PURPLE, GREEN, BLACK)

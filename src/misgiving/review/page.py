@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from misgiving.decisions.assessment import CAUSES
 from misgiving.decisions.error_bound import SCOPE, Promise
 from misgiving.metrics.ranking import wilson_interval
 from misgiving.report.html import embedded, shown, template
 from misgiving.report.tables import Table
 from misgiving.review.figures import over_time
-from misgiving.review.totals import ALARMS, CAUSES, Totals
+from misgiving.review.totals import ALARMS, Totals
 
 _GROUPS_SHOWN = 20
 _TITLES = {"novelty": "The most unfamiliar inputs", "risk": "The most doubtful answers"}

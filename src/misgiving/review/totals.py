@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misgiving.decisions.accuracy import AccuracyEstimator
+from misgiving.decisions.alarms import NAMES
+from misgiving.decisions.assessment import CAUSES, VERDICTS
 from misgiving.errors import DataError
 from misgiving.review.verdicts import UNLABELLED, Labels, as_typed
 
-VERDICTS = ("accept", "flag", "reject")
-CAUSES = ("likely_error", "new_content", "changed_appearance", "drift", "unusable")
-ALARMS = ("novelty", "errors", "class_mix")
+ALARMS = NAMES[1:].tolist()
 _MOST_PERIODS, _LEAST_ROWS_IN_A_PERIOD = 80, 25
 _MOST_GROUPS = 20_000
 _DOUBTFUL_SHOWN = 12

@@ -50,7 +50,7 @@ def read_verdicts(path: Path, groups: list[str]) -> Iterator[pa.RecordBatch]:
                 pyarrow.csv.ReadOptions(
                     block_size=_BYTES_AT_ONCE, skip_rows=table.header_line, column_names=table.keys
                 ),
-                pyarrow.csv.ParseOptions(table.separator, newlines_in_values=True),
+                pyarrow.csv.ParseOptions(delimiter=table.separator, newlines_in_values=True),
                 pyarrow.csv.ConvertOptions(column_types=schema, include_columns=wanted),
             )
     except pa.ArrowException as error:

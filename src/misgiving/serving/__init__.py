@@ -1,0 +1,1 @@
+"""Deploying a monitor: as one ONNX file, or as an HTTP service."""

@@ -11,11 +11,13 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from backbones import save_bert, save_timm
 from support import QUICK, REPOSITORY, composed, run_cli, tone, write_class_folders, write_edf
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from misgiving.cli.train import CONF
+from misgiving.networks.pretrained import DEFAULT_SOURCES
 from misgiving.runs import find_runs
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
@@ -37,7 +39,7 @@ def files(tmp_path_factory, digits):
     """All that the manual's examples name."""
     home, random = tmp_path_factory.mktemp("manual"), np.random.default_rng(0)
     x, y = digits[0][:120, 8:20, 8:20], np.arange(120) % 10
-    for name in ("mnist", "mnist_c", "fashion_mnist", "svhn", "cifar10", "cifar10_c"):
+    for name in ("mnist", "mnist_c", "fashion_mnist", "svhn", "cifar10", "cifar100", "cifar10_c"):
         write_class_folders(home / "data_root" / name, x, np.array(CIFAR)[y] if "cifar" in name else y)
     for name in ("my/images", "my/other_site", "my/unknown", "photos", "frames"):
         write_class_folders(home / name, x, y % 2)
@@ -59,6 +61,11 @@ def files(tmp_path_factory, digits):
     for name in ("tickets.csv", "new_tickets.csv"):
         (home / name).write_text("\n".join(["text,label", *tickets]))
     (home / "arrivals.txt").write_text("photos/0/0.png\nphotos/1/1.png\n")
+    write_class_folders(home / "my/labelled", digits[0][digits[1] < 8][:150], digits[1][digits[1] < 8][:150])
+    network = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 2))
+    torch.save(network.state_dict(), home / "checkpoint.pt")
+    save_timm(home / "backbones/images")
+    save_bert(home / "backbones/text")
     return home
 
 
@@ -84,6 +91,7 @@ def run_line(line, monkeypatch):
         # One seed, and for the long studies no shift.
         arguments = [re.sub(r"^(seed=0),.*", r"\1", word) for word in arguments]
         fewer = [] if "sweep=" not in line else ["seed=0"] + ["shift=none"] * bool(re.search("paper|abla|lapse", line))
+        fewer += ["row=digits", "data.split_seed=0,1"] * ("sweep=real_world" in line)
         run_cli("train", *SHORT, *arguments[1:], *fewer, *(QUICK if "warm_start=" in line else []))
     else:
         run_cli(*arguments)
@@ -94,6 +102,9 @@ def test_the_examples_run(page, files, trained_run, tmp_path, monkeypatch):
     shutil.copytree(files, tmp_path, dirs_exist_ok=True, copy_function=lambda old, new: Path(new).hardlink_to(old))
     shutil.copytree(trained_run, "RUN")
     monkeypatch.syspath_prepend(tmp_path)
+    for kind in DEFAULT_SOURCES:
+        monkeypatch.setitem(DEFAULT_SOURCES, kind, f"backbones/{kind}")
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)  # test_service starts the real one
     names = names_in_python()
     for language, code in blocks(page):
         if file := re.match(r"# (\w+\.py)\n", code):

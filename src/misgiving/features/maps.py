@@ -1,13 +1,14 @@
 """Summaries of the feature maps of a network's early convolutions, which see what the last layer has discarded."""
 
-import math
 from functools import lru_cache
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 _CONVOLUTIONS = 3
 _FEW_CHANNELS = 4
+_ROUNDING = 1e-5
 _LAYOUT_VALUES, _LAYOUT_POSITIONS = 1024, 256
 
 
@@ -21,10 +22,14 @@ def spread_over(depths: dict[str, int]) -> list[str]:
 def texture(maps: Tensor) -> Tensor:
     """Each channel's mean over its positions, in units of the maps' usual deviation; then its log deviation."""
     maps, axes = maps.float(), tuple(range(2, maps.dim()))
-    mean = maps.mean(axes, keepdim=True)
-    variance, mean = (maps - mean).square_().mean(axes), mean.flatten(1)
-    floor = 1e-4 * (variance + mean * mean).mean(1, keepdim=True) + 1e-12
-    log_deviation = (variance + floor).log() / 2
+    mean = maps.mean(axes)
+    if maps.stride(-1) == 1:  # only then is the norm fast
+        squares = torch.linalg.vector_norm(maps, dim=axes).square() / maps.shape[2:].numel()
+    else:
+        squares = (maps * maps).mean(axes)
+    # The floor lies far above what rounding leaves of this difference.
+    variance, floor = torch.addcmul(squares, mean, mean, value=-1), 1e-4 * squares.mean(1, keepdim=True) + 1e-12
+    log_deviation = (variance.clamp_min(0) + floor).log() / 2
     return torch.cat([(mean / log_deviation.mean(1, keepdim=True).exp()).asinh(), log_deviation], 1)
 
 
@@ -37,16 +42,21 @@ def layout(maps: Tensor) -> Tensor:
     """Where things are: the maps on a coarse grid, without each channel's mean."""
     channels, *sides = maps.shape[1:]
     cells = max(2, int(min(_LAYOUT_POSITIONS, _LAYOUT_VALUES / channels) ** (1 / len(sides))))
-    # Relative to one position first, so that a flat map gives exact zeros and not rounding noise.
-    x = maps.float() - (maps[..., :1, :1] if len(sides) == 2 else maps[..., :1]).float()
-    together = channels if channels > _FEW_CHANNELS else 1  # a product over a few channels is not vectorised
-    x = x.movedim(1, -1) if together > 1 else x
-    for done, side in enumerate(sides, start=1):
-        averaging = (_averaging if torch.compiler.is_exporting() else _kept_averaging)(cells, side, x.device)
-        after = math.prod(sides[done:]) * together
-        x = averaging @ x.reshape(-1, side, after) if after > 1 else x.reshape(-1, side) @ averaging.T
-    coarse = x.view(-1, cells ** len(sides), together).transpose(1, 2).reshape(maps.shape[0], channels, -1)
-    return (coarse - coarse.mean(2, keepdim=True)).flatten(1)
+    coarse = _pooled(maps.float(), cells).flatten(2)
+    mean = coarse.mean(2, keepdim=True)
+    # A flat map must give exact zeros, and not rounding noise.
+    is_flat = (coarse.amax(2, keepdim=True) - mean) <= _ROUNDING * mean.abs()
+    return (coarse - mean).masked_fill_(is_flat, 0).flatten(1)
+
+
+def _pooled(maps: Tensor, cells: int) -> Tensor:
+    """Adaptive average pooling. torch's own is fast only with many channels that lie last."""
+    is_exporting = torch.compiler.is_exporting()
+    if maps.dim() == 4 and maps.stride(1) == 1 and maps.shape[1] > _FEW_CHANNELS and maps.is_cpu and not is_exporting:
+        return F.adaptive_avg_pool2d(maps, cells)
+    averaging = _averaging if is_exporting else _kept_averaging
+    maps = maps.contiguous() @ averaging(cells, maps.shape[-1], maps.device).T
+    return maps if maps.dim() == 3 else (maps.mT @ averaging(cells, maps.shape[2], maps.device).T).mT
 
 
 def _averaging(cells: int, side: int, device: torch.device) -> Tensor:

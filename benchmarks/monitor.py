@@ -10,7 +10,7 @@ from timing import print_table, race
 import misgiving
 from misgiving.networks import Blueprint
 
-CLASSES, TRAINING, VALIDATION = 10, 500, 200
+CLASSES = 10
 
 
 def images(channels: int, side: int):
@@ -25,7 +25,7 @@ def tokens(count: int) -> dict[str, torch.Tensor]:
 
 
 MODELS = {
-    "compact, 32 pixels": (
+    "digits, 32 pixels": (
         lambda: Blueprint("plain", "compact", (1, 32, 32), CLASSES, width=0.25).build(),
         images(1, 32),
     ),
@@ -43,19 +43,20 @@ MODELS = {
 
 def row(name: str) -> list[str]:
     make, inputs = MODELS[name]
+    training, validation = (5000, 1000) if name.startswith(("digits", "ResNet")) else (500, 200)
     model = make().eval()
 
     @torch.no_grad()
     def bare(x):
         return model(**x).logits if isinstance(x, dict) else model(x)
 
-    data = [inputs(25) for _ in range((TRAINING + VALIDATION) // 25)]
+    data = [inputs(25) for _ in range((training + validation) // 25)]
     start = time.perf_counter()
     batches = [(x, bare(x).argmax(1)) for x in data]
     one_pass = time.perf_counter() - start
-    monitor = misgiving.Monitor.fit(model, batches[: TRAINING // 25], batches[TRAINING // 25 :])
+    monitor = misgiving.Monitor.fit(model, batches[: training // 25], batches[training // 25 :])
     cells = [name, f"{(time.perf_counter() - start) / one_pass - 1:.1f}×"]
-    for x in (inputs(1), inputs(32)):
+    for x in (inputs(1), inputs(256 if name.startswith("digits") else 32)):
         plain, monitored = race({"bare": lambda x=x: bare(x), "assess": lambda x=x: monitor.assess(x)}, 3).values()
         cells.append(f"{monitored / plain:.2f}× {1000 * plain:.3g} ms")
     return cells
@@ -65,4 +66,4 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     misgiving.keep_freed_memory()
     row(next(iter(MODELS)))  # the first fit imports scipy
-    print_table(["Model", "`fit`, in bare passes", "`assess`, batch 1", "`assess`, batch 32"], map(row, MODELS))
+    print_table(["Model", "`fit`, in bare passes", "`assess`, batch 1", "`assess`, batch 32 or 256"], map(row, MODELS))

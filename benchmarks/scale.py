@@ -11,6 +11,7 @@ import edfio
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import timm
 from PIL import Image
 from timing import command, measured, print_table
 
@@ -90,6 +91,30 @@ def scoring(home: Path, factor: int) -> tuple[str, float, float]:
     return f"`score` on {10_000 * factor:,} PNG files", *command("score", home / "run", files, "-o", home / "out.csv")
 
 
+def backbone(home: Path, factor: int) -> tuple[str, float, float]:
+    """On a backbone of 400,000 random weights."""
+    count, source = 10_000 * factor, home / "backbone"
+    timm.models._hub.save_for_hf(timm.create_model("test_resnet"), source, safe_serialization=True)
+    for index in range(count):
+        (folder := home / "photos" / str(index % 10)).mkdir(parents=True, exist_ok=True)
+        pixels = RANDOM.integers(200, size=(6, 8, 3), dtype=np.uint8) + np.uint8(5 * (index % 10))
+        Image.fromarray(pixels).resize((160, 120)).save(folder / f"{index}.jpg")
+    network = "net=pretrained", f"net.source={source}", "net.size=96", "recipe.epochs=1", "shift=none", "logger=none"
+    places = f"data.path={home / 'photos'}", f"store={home / 'store'}", f"hydra.run.dir={home / 'run'}"
+    return f"`train net=pretrained` on {count:,} photos", *command("train", "data=custom", *network, *places)
+
+
+def review(home: Path, factor: int) -> tuple[str, float, float]:
+    command("train", "shift=none", "detector=none", f"store={home / 'store'}", f"hydra.run.dir={home / 'run'}")
+    command("monitor", home / "run", class_folders(home / "files", 5000), "-o", home / "few.csv")
+    header, rows = (home / "few.csv").read_text("utf-8").split("\n", 1)
+    with (home / "many.csv").open("w", encoding="utf-8") as file:
+        file.writelines([header + "\n", *[rows] * (200 * factor)])
+    seconds, peak = command("review", home / "run", home / "many.csv", "-o", home / "review.html")
+    size = (home / "review.html").stat().st_size / 1e6
+    return f"`review` of {10**6 * factor:,} rows of CSV, to a page of {size:.1f} MB", seconds, peak
+
+
 def stream(home: Path, factor: int) -> tuple[str, float, float]:
     return f"`stream.update` on {10**6 * factor:,} embeddings", *measured(_STREAM, 10**6 * factor)
 
@@ -109,7 +134,7 @@ def eeg(home: Path, factor: int) -> tuple[str, float, float]:
 
 
 def rows(names: list[str]) -> Iterator[list[str]]:
-    for case in (folders, parquet, classes, scoring, stream, eeg):
+    for case in (folders, parquet, classes, backbone, scoring, review, stream, eeg):
         if case.__name__ in names or not names:
             results = []
             for factor in (1, 10):

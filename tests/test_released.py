@@ -2,12 +2,12 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from omegaconf import OmegaConf
 from support import BARE, composed, metric, run_cli
 from torch import nn
 
@@ -62,9 +62,8 @@ def test_the_settings_are_taken_and_the_metrics_keep_their_names():
 def test_the_recipe_can_still_describe_the_network(small):
     older = ["recipe.net=mlp", "recipe.width=0.01", "recipe.activation=elu", "recipe.dropout=0.3"]
     run_cli("train", *(setting for setting in BARE if "width" not in setting), small, *older, "hydra.run.dir=run")
-    assert (
-        "net:\n  name: mlp\n  activation: elu\n  dropout: 0.3\n  width: 0.01\n" in Path("run/config.yaml").read_text()
-    )
+    net = OmegaConf.load("run/config.yaml").net
+    assert (net.name, net.activation, net.dropout, net.width) == ("mlp", "elu", 0.3, 0.01)
 
 
 def test_the_calls_keep_their_arguments():

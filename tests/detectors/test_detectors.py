@@ -22,7 +22,8 @@ from misgiving.features.outputs import Outputs
 from misgiving.inputs import Images
 from misgiving.monitor import Scorer
 
-NAMES = [name for name in ours.__all__ if name not in ("Detector", "Reference", "SignalEnergy", "Variance")]
+NOT_FOR_EVERY_MODEL = ("Detector", "MutualInformation", "PytorchOOD", "Reference", "SignalEnergy", "Variance")
+NAMES = [name for name in ours.__all__ if name not in NOT_FOR_EVERY_MODEL]
 
 
 def reference_for(model, count=600):
@@ -156,9 +157,7 @@ def test_confident_samples_do_not_tie(model, name):
     logits = torch.tensor([20.0, 30.0, 60.0, 90.0])[:, None] * torch.eye(3)[0]
     reference, outputs = reference_for(model), Outputs.of({"penultimate": torch.zeros(4, 12)}, logits)
     scores = (
-        Scorer.fit(reference)[0](outputs)[name]
-        if name == "risk"
-        else getattr(ours, name)().fit(reference).score(outputs)
+        Scorer.fit(reference)(outputs)[name] if name == "risk" else getattr(ours, name)().fit(reference).score(outputs)
     )
     assert (scores.diff() < 0).all()
 
@@ -168,7 +167,7 @@ def test_calibrators_undo_overconfidence():
     labels, outputs = torch.multinomial(logits.softmax(1), 1)[:, 0], Outputs.of(logits, 3 * logits)
     reference = reference_of(None, (outputs, labels), (outputs, labels), references=100, coreset=20)
     assert ours.Temperature().fit(reference).temperature == pytest.approx(3, rel=0.05)
-    scores = Scorer.fit(reference)[0](outputs)
+    scores = Scorer.fit(reference)(outputs)
     assert (scores["risk"] - logits.softmax(1).amin(1)).abs().max() < 0.02
     assert (scores["probabilities"] - logits.softmax(1)).abs().max() < 0.02
 

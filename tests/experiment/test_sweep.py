@@ -139,7 +139,7 @@ def test_a_failed_job_loses_no_other_and_seeds_are_averaged(capsys):
     runs, failed = find_runs(folder)
     assert [wandb_run(path)[2] for path in (*failed, *(run.folder for run in runs))] == [1, 1, 0, 0]
     assert wandb.run is None
-    accuracies = [run.metrics.query("metric == 'accuracy'")["value"].item() for run in runs]
+    accuracies = [run.metrics.query("metric == 'accuracy' and set == 'test'")["value"].item() for run in runs]
     assert f"{np.mean(accuracies):.2%} ± {np.std(accuracies, ddof=1):.2%}" in (folder / "report.html").read_text(
         "utf-8"
     )

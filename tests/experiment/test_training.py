@@ -55,7 +55,7 @@ def test_resnet18_trains_with_every_model(model, small):
         f"{group}={name}"
         for group in ("net", "data", "shift", "detector", "trainer", "logger")
         for name in options(group)
-        if name not in FOR_SIGNALS
+        if name not in (*FOR_SIGNALS, "own", "pretrained")  # those two need a source, and have their own tests
     ],
 )
 def test_every_config_file_composes_and_is_used(choice, small):

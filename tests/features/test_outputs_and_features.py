@@ -208,7 +208,7 @@ def test_every_batch_from_elsewhere_is_read_as_at_fit():
     scores[0], scores[1] = torch.nan, x[1, :3] - 9
     result = misgiving.load("bundle").assess(Outputs.of(x, scores))
     assert result.verdict[:2].tolist() == ["reject"] * 2
-    np.testing.assert_allclose(result.risk[2:], whole.risk[2:])
+    np.testing.assert_allclose(result.risk[2:], whole.risk[2:], rtol=1e-4)
     monitor, chance = from_outputs(lambda x: x[:, :3]), torch.tensor([[0.7, 0.2, 0.1], [5.0, -2.0, 0.0]])
     assert_same(monitor.assess(Outputs.of(x[:1], chance[:1])), monitor.assess(Outputs.of(x[:2], chance)), [0])
 

@@ -56,8 +56,8 @@ def test_batches_in_other_forms():
     for same in (list(x), x.flip(1).numpy()[:, ::-1]):
         np.testing.assert_allclose(monitor.assess(same).novelty, expected)
     assert monitor.assess(torch.rand(2, 3, 12, 10)).risk.shape == (2,)
-    assert "mostly from unusual" in monitor.assess(x * 0.01 + 0.5).reason[0]
-    assert "examples: 9" in monitor.assess(x.round()).reason[0]
+    assert monitor.assess(x * 0.01 + 0.5).cause[0] == "changed_appearance"
+    assert int(monitor.assess(x.round()).columns()["nearest_1"][0]) >= 9000
     with pytest.raises(DataError, match="batches of shape"):
         monitor.assess(x.movedim(1, -1))
 

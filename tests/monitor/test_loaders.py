@@ -21,8 +21,8 @@ from toys import Toy, fitted, loader, points
 
 import misgiving
 from misgiving import Monitor, Outputs
-from misgiving.decisions.calibration import Calibration
-from misgiving.decisions.thresholds import Rates, conformal_threshold
+from misgiving.decisions.calibration import Calibration, FromLabels
+from misgiving.decisions.thresholds import CleanScores, Rates, conformal_threshold
 from misgiving.errors import ConfigError, DataError
 from misgiving.monitor.data_checks import refuse_misnumbered
 
@@ -260,5 +260,6 @@ def test_a_stray_input_is_named_and_does_not_set_the_threshold(trained_run, digi
 @pytest.mark.parametrize("scores", [stats.gamma(5), stats.lognorm(0.7)])
 def test_looking_for_strays_hardly_changes_the_rate_on_clean_data(count, scores):
     samples = scores.rvs((300, count), random_state=0)
-    rates = [scores.sf(Calibration.of(sample, sample, Rates())[0].thresholds.novelty) for sample in samples]
+    clean = [CleanScores(np.zeros(count), sample, sample, sample, np.zeros(count, int)) for sample in samples]
+    rates = [scores.sf(Calibration.of(each, 2, Rates(), FromLabels())[0].thresholds.novelty) for each in clean]
     assert np.mean(rates) < 1.25 * scores.sf([conformal_threshold(sample, 0.01) for sample in samples]).mean()

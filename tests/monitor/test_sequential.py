@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import mannwhitneyu
 
 from misgiving.decisions.sequential import DriftState, DriftTest
-from misgiving.decisions.thresholds import Rates, Thresholds
+from misgiving.decisions.thresholds import CleanScores, Rates, Thresholds
 from misgiving.errors import ConfigError, DataError
 
 
@@ -42,6 +42,10 @@ def test_a_test_that_could_never_fire_is_refused():
         DriftTest.calibrate(np.arange(50.0), 2, 1e-6)
 
 
+def of_one_class(risk, novelty):
+    return CleanScores(risk, novelty, novelty, novelty, np.zeros(len(risk), int))
+
+
 def test_verdicts_come_at_the_requested_rates():
     generator = np.random.default_rng(0)
 
@@ -49,14 +53,15 @@ def test_verdicts_come_at_the_requested_rates():
         novelty = generator.random(count)
         return (novelty + generator.random(count)) / 2, novelty
 
-    verdicts = np.array([Thresholds.calibrate(*clean(499), Rates()).verdicts(*clean(1000)) for _ in range(400)])
+    fitted = [Thresholds.calibrate(of_one_class(*clean(499)), Rates()) for _ in range(400)]
+    verdicts = np.array([thresholds.verdicts(*clean(1000), np.zeros(1000, int)) for thresholds in fitted])
     assert (verdicts == "reject").mean() == pytest.approx(0.01, abs=0.001)
     assert (verdicts == "flag").mean() == pytest.approx(0.05, abs=0.002)
 
 
 def test_too_little_validation_data_says_how_much_is_needed():
-    assert Thresholds.calibrate(np.zeros(99), np.arange(99.0), Rates()).novelty == 98
+    assert Thresholds.calibrate(of_one_class(np.zeros(99), np.arange(99.0)), Rates()).novelty == 98
     with pytest.raises(DataError, match=r"reject_rate=0\.01 needs at least 99 validation inputs, but there are 98"):
-        Thresholds.calibrate(np.zeros(98), np.arange(98.0), Rates())
+        Thresholds.calibrate(of_one_class(np.zeros(98), np.arange(98.0)), Rates())
     with pytest.raises(ConfigError, match="flag_rate is a share"):
         Rates(flag_rate=5)

@@ -122,6 +122,6 @@ def test_a_stream_keeps_its_state_and_its_output_to_itself(live, capsys):
 
 def test_a_log_of_the_first_release_goes_on_in_its_own_columns(live):
     run_cli(*live("log.csv"))
-    pd.read_csv("log.csv").drop(columns="confidence").to_csv("log.csv", index=False)
+    pd.read_csv("log.csv").loc[:, :"mistrust"].to_csv("log.csv", index=False)
     run_cli(*live("log.csv"))
     assert pd.read_csv("log.csv")["id"].tolist() == ["a.png"] * 2 and "confidence" not in Path("log.csv").read_text()

@@ -107,7 +107,10 @@ def test_a_fine_tuned_text_bundle_holds_its_tokenizer_and_its_new_weights(models
     name = "encoder.embeddings.word_embeddings.weight"
     before = load_backbone(str(models["bert"]), "text").state_dict()[name]
     assert not torch.equal(bundle.read(Path("run")).weights[f"backbone.{name}"], before)
-    assert misgiving.load("run").assess(["refund number 7", "password"]).prediction.tolist() == ["refund", "password"]
+    scored = pd.read_parquet("run/scores.parquet").query("set == 'test'")
+    found = misgiving.load("run").assess([rows[int(place)][0] for place in scored["id"]])
+    assert found.prediction.tolist() == scored["prediction"].tolist()
+    np.testing.assert_allclose(found.novelty, scored["novelty"], rtol=1e-3)
 
 
 def test_a_config_cannot_name_code_or_a_checkpoint(models, tmp_path):

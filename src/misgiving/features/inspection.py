@@ -24,7 +24,8 @@ PADDING_MATTERS = (
 
 
 def _gap(first: Tensor, second: Tensor) -> float:
-    return float((first - second).abs().max() / first.abs().max().clamp_min(1e-30))
+    """Relative to the largest logit, unless all are so near zero that rounding is most of them."""
+    return float((first - second).abs().max() / first.abs().max().clamp_min(1e-2))
 
 
 def _tolerance(model: nn.Module) -> float:

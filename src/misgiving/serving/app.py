@@ -81,7 +81,8 @@ class _Service:
         self.keep_inputs, self.metrics, self.under_way = keep_inputs, Metrics(monitor), 0
         if keep_inputs is not None:
             keep_inputs.mkdir(parents=True, exist_ok=True)
-        self.worker = Worker(monitor, Streams(monitor, streams), log and Log(log, self._logged_columns()), self.metrics)
+        opened = None if log is None else Log(log, self._logged_columns())
+        self.worker = Worker(monitor, Streams(monitor, streams), opened, self.metrics)
 
     def _logged_columns(self) -> list[str]:
         names = ["id"] if self.kind is None else identify(self.kind, Chunk([], []), [], np.zeros(0))

@@ -1,6 +1,7 @@
 """The model, the guard, the scores and the verdict as one module that can be traced."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -81,7 +82,7 @@ class Graph(nn.Module):
             verdict,
         )
 
-    def _admitted(self, columns: tuple[Tensor, ...]) -> tuple[Inputs, Tensor]:
+    def _admitted(self, columns: tuple[Tensor, ...]) -> tuple[Any, Tensor]:
         """What the model gets, and which inputs pass the guard. NaN is found later, in the scores."""
         kind, x, named = self.kind, columns[0], dict(zip(self.keys, columns, strict=True))
         if self.fewest_tokens:

@@ -42,11 +42,11 @@ def layout(maps: Tensor) -> Tensor:
     """Where things are: the maps on a coarse grid, without each channel's mean."""
     channels, *sides = maps.shape[1:]
     cells = max(2, int(min(_LAYOUT_POSITIONS, _LAYOUT_VALUES / channels) ** (1 / len(sides))))
-    coarse = _pooled(maps.float(), cells).flatten(2)
+    coarse = _pooled(maps.float(), cells).flatten(2).contiguous()  # reducing a few channels that lie last is slow
     mean = coarse.mean(2, keepdim=True)
+    centred = coarse - mean
     # A flat map must give exact zeros, and not rounding noise.
-    is_flat = (coarse.amax(2, keepdim=True) - mean) <= _ROUNDING * mean.abs()
-    return (coarse - mean).masked_fill_(is_flat, 0).flatten(1)
+    return centred.mul_(centred.amax(2, keepdim=True) > _ROUNDING * mean.abs()).flatten(1)
 
 
 def _pooled(maps: Tensor, cells: int) -> Tensor:
@@ -56,7 +56,7 @@ def _pooled(maps: Tensor, cells: int) -> Tensor:
         return F.adaptive_avg_pool2d(maps, cells)
     averaging = _averaging if is_exporting else _kept_averaging
     maps = maps.contiguous() @ averaging(cells, maps.shape[-1], maps.device).T
-    return maps if maps.dim() == 3 else (maps.mT @ averaging(cells, maps.shape[2], maps.device).T).mT
+    return maps if maps.dim() == 3 else averaging(cells, maps.shape[2], maps.device) @ maps
 
 
 def _averaging(cells: int, side: int, device: torch.device) -> Tensor:

@@ -25,7 +25,7 @@ import sys, nannyml, pandas
 table = pandas.read_csv(sys.argv[1])
 classes = {int(name[2:]): name for name in table if name.startswith("p_")}
 estimator = nannyml.CBPE(
-    ["accuracy"], "prediction", classes, "label", "classification_multiclass", chunk_number=1
+    ["accuracy"], classes, "label", "classification_multiclass", "prediction", chunk_number=1
 ).fit(table[table["set"] == "val"])
 for _, rows in table[table["set"] != "val"].groupby("set", sort=False):
     print(estimator.estimate(rows.drop(columns="label")).filter(period="analysis").to_df()["accuracy"]["value"].item())

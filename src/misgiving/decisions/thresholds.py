@@ -12,7 +12,7 @@ from misgiving.errors import ConfigError, DataError
 SKETCH_VIEW = 48  # values; a model with convolutions has a second view, of its first layout
 _UNUSUAL_TEXTURES, _UNUSUAL_MAGNITUDES = 0.02, 0.08  # shares of clean inputs; the second cue is the blunter one
 _FEWEST_OF_A_RARE_CLASS = 5
-_UNFAIR_RATIO, _FEWEST_STOPPED, _SIGNIFICANCE = 1.5, 3, 0.1
+_UNFAIR_RATIO, _FEWEST_STOPPED, _SIGNIFICANCE = 1.5, 3, 0.2
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,8 @@ def fair_thresholds(
         np.bincount(predicted[rows], minlength=predicted.max() + 1) for rows in (right, right & (scores > common))
     )
     unfair = (stopped >= _FEWEST_STOPPED) & (stopped > _UNFAIR_RATIO * rate * sizes)
-    unfair &= binom.sf(stopped - 1, sizes, rate) < _SIGNIFICANCE
+    # Among many classes some look unfair by chance, and sparing those would raise the rate on new data.
+    unfair &= binom.sf(stopped - 1, sizes, rate) < _SIGNIFICANCE / len(sizes)
     # A rare class has too few inputs to show that it is treated unfairly, so it gets the benefit of the doubt.
     rare = (sizes >= _FEWEST_OF_A_RARE_CLASS) & (sizes < sizes[sizes > 0].mean() / 2) if right.any() else sizes > 0
     rates = np.where(rare, rate / 2, rate)

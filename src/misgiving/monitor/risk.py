@@ -12,6 +12,8 @@ from misgiving.features.reference import Reference
 from misgiving.monitor.cues import Cue, Odds
 
 _HALF_SHIFTED = 3.5  # the appearance that 3% of clean inputs exceed
+_RARE = 1.5, 3.0  # the standard scores between which a cue "when_rare" grows
+_SHARES_OF_RARE_CONTENT = 1.0, 0.5, 0.25, 0.0
 _LEAST_SLOPE = 1e-2
 _LEAST_SHARE_OF_THE_ODDS = 0.03  # the model's own odds always break ties
 _FREE_DEVIATION, _RELATIVE_DEVIATION, _WIDE_DEVIATION = 0.5, 0.5, 3.0  # of the priors of weights
@@ -36,9 +38,10 @@ class Risk(nn.Module):
         self.weights = nn.Buffer(torch.tensor(np.array(weights), dtype=torch.float64))
         self.offsets = nn.Buffer(torch.tensor(np.array(offsets), dtype=torch.float64))
         self.heavy_tailed = nn.Buffer(torch.tensor([cue.heavy_tailed for cue in cues]))
+        self.when_rare = nn.Buffer(torch.tensor([cue.in_risk == "when_rare" for cue in cues]))
 
     def terms(self, z: Tensor) -> Tensor:
-        return z.asinh().where(self.heavy_tailed, z)
+        return (z.clamp(*_RARE) - _RARE[0]).where(self.when_rare, z.asinh().where(self.heavy_tailed, z))
 
     def parts(self, z: Tensor, appearance: Tensor) -> Tensor:
         """What each cue adds to the log odds of an error."""
@@ -100,6 +103,7 @@ class RiskFitting:
     def fit(self, clean: Cases, stressed: Cases | None, used: Sequence[bool] | None = None) -> Risk:
         """Clean data holds few errors, so its weights stay near their priors."""
         kept = np.ones(len(self.cues), bool) if used is None else np.array(used)
+        rare, kept = kept & self.own.when_rare.numpy(), kept & ~self.own.when_rare.numpy()
         terms, wrong = self._design(clean)
         start = np.append(self.priors * kept * self.spread / (self.priors * kept).sum() ** 0.5, self.median)
         slope, offset = _slope_and_offset(terms @ start, wrong, (1.0, _WIDE_DEVIATION))
@@ -108,7 +112,18 @@ class RiskFitting:
         if stressed is not None:
             shifted = self._weights(*self._design(stressed), start, kept, ("always", "shifted"))
             shifted = self._on_the_same_scale(familiar, shifted, clean, stressed)
-        return Risk(self.cues, [familiar[:-1], shifted[:-1]], [familiar[-1], shifted[-1]])
+        weights, offsets = np.array([familiar[:-1], shifted[:-1]]), [familiar[-1], shifted[-1]]
+        return self._with_rare_content(weights, offsets, self.priors * rare * (start[:-1] @ self.is_odds), clean)
+
+    def _with_rare_content(self, weights: np.ndarray, offsets: list[float], added: np.ndarray, clean: Cases) -> Risk:
+        """As much of `added` as leaves the clean errors ranked no worse than the model's own odds rank them."""
+
+        def rank_sum(risk: Risk) -> int:
+            return int(risk.log_odds(clean.z, clean.appearance).argsort().argsort()[clean.wrong].sum())
+
+        candidates = [Risk(self.cues, weights + share * added, offsets) for share in _SHARES_OF_RARE_CONTENT]
+        harmless = (risk for risk in candidates if len(clean.wrong) and rank_sum(risk) >= rank_sum(self.own))
+        return next(harmless, candidates[-1])
 
     def _design(self, cases: Cases) -> tuple[np.ndarray, np.ndarray]:
         return np.column_stack([self.own.terms(cases.z).numpy(), np.ones(len(cases.z))]), cases.wrong.numpy()

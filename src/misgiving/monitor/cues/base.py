@@ -23,7 +23,8 @@ class Cue(nn.Module):
     wording: ClassVar[str]  # completes "mostly from ..." in a reason
     tail: ClassVar[Tail] = "upper"  # the side on which it adds to `novelty`
     part: ClassVar[Part] = "content"  # of `novelty`
-    in_risk: ClassVar[Literal["always", "shifted", "never"]] = "always"  # "shifted": for an unusual appearance only
+    # "shifted": for an unusual appearance only. "when_rare": by its prior, and only at unusually high values.
+    in_risk: ClassVar[Literal["always", "shifted", "when_rare", "never"]] = "always"
     heavy_tailed: ClassVar[bool] = False  # dozens of deviations out on inputs that are still easy to classify
 
     def __init__(self, layer: str = "", **tensors: Tensor) -> None:

@@ -11,6 +11,7 @@ from misgiving.monitor.cues.base import Cue
 
 _MOST_TRUST_IN_A_WITNESS = 3.0
 _LEAST_TRUST = 0.02
+_WEIGHT_OF_RARE_CONTENT, _USUAL_DOUBT = 1.5, 0.05
 _ERRORS_BEFORE_ANY = 2  # so that a few errors more or less decide nothing
 
 
@@ -36,12 +37,23 @@ class _OfTheModel(Cue):
         return [cls(layer) for layer in reference.train.features if layer != WITNESS]
 
 
-class Kernel(_OfTheModel):
+class _OfTheContent(_OfTheModel):
+    in_risk = "when_rare"
+
+    def risk_prior(self, reference: Reference) -> float:
+        """An unseen class is an error that validation data cannot show. Collapsed features show it in the odds.
+
+        The weight falls for a model that hardly errs, or it would drown the order of those few errors.
+        """
+        doubt = float((-reference.val.log_odds).sigmoid().mean())
+        return _WEIGHT_OF_RARE_CONTENT * (1 - reference.collapse) * min(1.0, doubt / _USUAL_DOUBT)
+
+
+class Kernel(_OfTheContent):
     """Minus the largest output of the kernel regression."""
 
     name = "kernel"
     wording = "how poorly it fits any one class"
-    in_risk = "never"
 
     def novelty_weight(self, reference: Reference) -> float:
         """Collapsed features no longer show what lies between the classes; the logits then know more."""
@@ -51,12 +63,11 @@ class Kernel(_OfTheModel):
         return -outputs.likeness[self.layer].kernel.amax(1)
 
 
-class Neighbour(_OfTheModel):
+class Neighbour(_OfTheContent):
     """The distance to the fifth nearest training example."""
 
     name = "neighbour"
     wording = "its distance from the training examples"
-    in_risk = "never"
 
     def novelty_weight(self, reference: Reference) -> float:
         return 0.5
@@ -102,6 +113,7 @@ class _OfTheWitness(Cue):
 class WitnessKernel(_OfTheWitness, Kernel):
     name = "witness_kernel"
     wording = "the second model, which places it in no class"
+    in_risk = "never"
 
     def novelty_weight(self, reference: Reference) -> float:
         return 2 * trust_in(WITNESS, reference)

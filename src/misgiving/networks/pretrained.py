@@ -22,7 +22,7 @@ from misgiving.utils.extras import require
 
 DEFAULT_SOURCES = {"images": "facebook/dinov2-small", "text": "sentence-transformers/all-MiniLM-L6-v2"}
 _LARGEST_DEFAULT_SIDE = 224
-_SIDE_FOR_DINOV2 = 154  # docs/pretrained.md has what this costs in accuracy
+_SIDE_FOR_DINOV2 = 154  # under half the tokens of 224 pixels
 _MOST_TOKENS = 512
 _BICUBIC = 3  # in Pillow's numbering
 _KINDS = {"pixel_values": "images", "input_ids": "text", "input_values": "audio", "input_features": "audio"}

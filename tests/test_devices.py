@@ -75,6 +75,8 @@ class Moves(TorchFunctionMode):
         kwargs, device = kwargs or {}, self.device
         if function == torch.Tensor.device.__get__:
             return DEVICE if device.holds(args[0]) else function(*args)
+        if function == torch.Tensor.is_cpu.__get__:
+            return not device.holds(args[0])
         assert function is not torch.Tensor.numpy or not device.holds(args[0]), "NumPy from the device"
         targets = [value for value in (*args[1:], *kwargs.values()) if isinstance(value, torch.device | torch.Tensor)]
         there = any(value == DEVICE if isinstance(value, torch.device) else False for value in targets)

@@ -55,7 +55,7 @@ def outside(tmp_path_factory, digits):
     home, rows = tmp_path_factory.mktemp("outside"), np.flatnonzero(digits[1] < 3)
     for split, part in (("train", rows[:400]), ("test", rows[400:520])):
         write_class_folders(home / "data" / split, digits[0][part], np.array(NAMES)[digits[1][part]])
-    (home / "mine.py").write_text(MODULE.format(weights=str(home / "weights.pt")))
+    (home / "their_code.py").write_text(MODULE.format(weights=str(home / "weights.pt")))
     steps = [transforms.Resize(20), transforms.CenterCrop(16), transforms.ToTensor(), transforms.Normalize(0.5, 0.5)]
     train, test = (
         next(
@@ -80,16 +80,22 @@ def outside(tmp_path_factory, digits):
 def arguments(outside, monkeypatch):
     monkeypatch.syspath_prepend(outside[0])
     yield [*FAST, f"data.path={outside[0] / 'data'}"]
-    sys.modules.pop("mine", None)
+    sys.modules.pop("their_code", None)
 
 
 def test_a_checkpoint_is_judged_as_its_own_code_judges_it(outside, arguments):
     home, network, (x, y) = outside
-    options = ["net.source=mine:trained", "recipe=none", "net.classes=[10,2,3]", "shift=fgsm", "shift.fgsm.samples=8"]
+    options = [
+        "net.source=their_code:trained",
+        "recipe=none",
+        "net.classes=[10,2,3]",
+        "shift=fgsm",
+        "shift.fgsm.samples=8",
+    ]
     run_cli(*arguments, *options, "hydra.run.dir=run")
     assert metric("run", "test", "model", "accuracy") == pytest.approx((network(x).argmax(1) == y).double().mean())
     tested = Run(Path("run")).scores.query("set == 'test'")
-    found = scored("run", home / "data" / "test", "score", "--model", "mine:trained")
+    found = scored("run", home / "data" / "test", "score", "--model", "their_code:trained")
     assert found["verdict"].tolist() == tested["verdict"].tolist()
     monitor = misgiving.load("run", model=network)
     np.testing.assert_allclose(np.sort(monitor.assess(x).risk), np.sort(tested["risk"]), rtol=1e-3)
@@ -104,11 +110,11 @@ def test_a_checkpoint_is_judged_as_its_own_code_judges_it(outside, arguments):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["net.source=mine:ten_classes"], "returns 10 class scores for each input, but the data has 3"),
-        (["net.source=mine:trained"], "in the order of its outputs as net.classes"),
-        (["net.source=mine:trained", "net.classes=[cat,dog]"], "The network's classes are cat, dog"),
-        (["net.source=mine:augmented"], "preprocessing is random"),
-        (["net.source=mine:absent"], "cannot be imported"),
+        (["net.source=their_code:ten_classes"], "returns 10 class scores for each input, but the data has 3"),
+        (["net.source=their_code:trained"], "in the order of its outputs as net.classes"),
+        (["net.source=their_code:trained", "net.classes=[cat,dog]"], "The network's classes are cat, dog"),
+        (["net.source=their_code:augmented"], "preprocessing is random"),
+        (["net.source=their_code:absent"], "cannot be imported"),
         ([], "needs net.source"),
     ],
 )
@@ -117,9 +123,9 @@ def test_a_network_that_does_not_suit_the_data_is_refused(arguments, capsys, opt
 
 
 def test_a_fresh_network_is_trained_and_converted(outside, arguments):
-    options = ["net.source=mine:fresh", "model=unvdp", "recipe.epochs=6", "recipe.vdp_steps=5", "shift=none"]
+    options = ["net.source=their_code:fresh", "model=unvdp", "recipe.epochs=6", "recipe.vdp_steps=5", "shift=none"]
     options += ["recipe.learning_rate=0.02"]
     run_cli(*arguments, *options, "hydra.run.dir=run")
     assert metric("run", "test", "model", "accuracy") > 0.8
-    found = scored("run", outside[0] / "data" / "test", "score", "--model", "mine:fresh")
+    found = scored("run", outside[0] / "data" / "test", "score", "--model", "their_code:fresh")
     np.testing.assert_allclose(found["variance"], Run(Path("run")).scores["variance"], rtol=1e-2)

@@ -14,6 +14,7 @@ from misgiving.utils.batches import in_blocks
 
 CLASS_RANK, SHARED_RANK = 256, 512
 _LEAST_SHRINKAGE = 1e-3
+_NO_VARIANCE = 1e-12  # relative: one sample, or copies of one
 _VALUES_AT_ONCE = 1 << 21
 
 
@@ -34,19 +35,38 @@ def principal_axes(rows: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     return values / count, vectors
 
 
+def _oracle_shrinkage(count: int, width: int, mean: float, mean_square: float) -> float:
+    """From a covariance's mean variance, and the mean of its squared entries."""
+    spread = (count + 1) * (mean_square - mean**2 / width)
+    return min(1.0, max(_LEAST_SHRINKAGE, (mean_square + mean**2) / spread)) if spread > 0 else 1.0
+
+
+def _whitening(centred: Tensor, usual_variance: float) -> tuple[Tensor, float]:
+    """`_metric` where every axis is kept. That needs no eigenvalues, and a Cholesky factor is far cheaper."""
+    count, width = centred.shape
+    covariance = (centred.T @ centred).double() / count
+    mean, identity = float(covariance.trace()) / width, torch.eye(width, dtype=torch.float64)
+    if mean <= _NO_VARIANCE * usual_variance:
+        return identity[:, :0], 1 / usual_variance
+    shrinkage = _oracle_shrinkage(count, width, mean, float(covariance.square().mean()))
+    factor = torch.linalg.cholesky(covariance.lerp_(mean * identity, shrinkage), upper=True)
+    return torch.linalg.solve_triangular(factor, identity, upper=True), 0.0
+
+
 def _metric(centred: Tensor, rank: int, usual_variance: float, shrinkage: float | None) -> tuple[Tensor, float]:
     """Axes A and a number f for which the squared distance is f‖x‖² − ‖xA‖², or ‖xA‖² if f is 0."""
     count, width = centred.shape
+    if shrinkage is None and width <= min(rank, 2 * count):
+        return _whitening(centred, usual_variance)
     values, vectors = principal_axes(centred, rank)
     trace, unspanned = float(torch.linalg.vector_norm(centred, dtype=torch.float64)) ** 2 / count, width - len(values)
     rest = max(0.0, trace - float(values.sum())) / unspanned if unspanned else 0.0
     mean = trace / width
-    if mean <= 1e-12 * usual_variance:  # one sample, or copies of one
+    if mean <= _NO_VARIANCE * usual_variance:
         return vectors[:, :0], 1 / usual_variance
     if shrinkage is None:
         squares = (float(values.square().sum()) + unspanned * rest**2) / width**2
-        spread = (count + 1) * (squares - mean**2 / width)
-        shrinkage = min(1.0, max(_LEAST_SHRINKAGE, (squares + mean**2) / spread)) if spread > 0 else 1.0
+        shrinkage = _oracle_shrinkage(count, width, mean, squares)
     values = (1 - shrinkage) * values + shrinkage * mean
     if not unspanned:
         return vectors / values.sqrt(), 0.0

@@ -63,7 +63,7 @@ class Totals:
         for score, verdict in (("novelty", "reject"), ("risk", "flag")):
             values = np.nan_to_num(batch[score].to_numpy(zero_copy_only=False), nan=-1) * counts[verdict].to_numpy()
             rows = np.argpartition(-values, min(_DOUBTFUL_SHOWN, len(values) - 1))[:_DOUBTFUL_SHOWN]
-            worst = self.doubtful[score] + batch.take(rows[values[rows] > 0]).to_pylist()
+            worst = self.doubtful[score] + _as_typed_rows(batch.take(rows[values[rows] > 0]))
             self.doubtful[score] = sorted(worst, key=lambda row: -row[score])[:_DOUBTFUL_SHOWN]
         self.rows, self.first_id = self.rows + len(batch), self.first_id or ids[0].as_py()
 
@@ -123,3 +123,8 @@ def _seconds(times: pa.Array) -> np.ndarray:
             f"The column time has {times[int(parsed.isna().argmax())].as_py()!r}, not a time such as 2026-01-31T12:00."
         )
     return parsed.dt.as_unit("s").astype("int64").to_numpy()
+
+
+def _as_typed_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    cells = [as_typed(column) if pa.types.is_string(column.type) else column for column in batch.columns]
+    return list(pa.record_batch(cells, batch.column_names).to_pylist())

@@ -25,7 +25,7 @@ def tokens(count: int) -> dict[str, torch.Tensor]:
 
 
 MODELS = {
-    "digits, 32 pixels": (
+    "compact, 32 pixels": (
         lambda: Blueprint("plain", "compact", (1, 32, 32), CLASSES, width=0.25).build(),
         images(1, 32),
     ),
@@ -43,7 +43,7 @@ MODELS = {
 
 def row(name: str) -> list[str]:
     make, inputs = MODELS[name]
-    training, validation = (5000, 1000) if name.startswith(("digits", "ResNet")) else (500, 200)
+    training, validation = (5000, 1000) if name.startswith(("compact", "ResNet")) else (500, 200)
     model = make().eval()
 
     @torch.no_grad()
@@ -51,12 +51,15 @@ def row(name: str) -> list[str]:
         return model(**x).logits if isinstance(x, dict) else model(x)
 
     data = [inputs(25) for _ in range((training + validation) // 25)]
-    start = time.perf_counter()
+    # A random network favours one class, and a fit would then skip most of the training data.
+    head = [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear)][-1]
+    head.bias.data -= torch.cat([bare(x) for x in data[:4]]).mean(0)
     batches = [(x, bare(x).argmax(1)) for x in data]
-    one_pass = time.perf_counter() - start
+    one_pass = len(data) * race({"bare": lambda: bare(data[0])}, 2)["bare"]
+    start = time.perf_counter()
     monitor = misgiving.Monitor.fit(model, batches[: training // 25], batches[training // 25 :])
-    cells = [name, f"{(time.perf_counter() - start) / one_pass - 1:.1f}×"]
-    for x in (inputs(1), inputs(256 if name.startswith("digits") else 32)):
+    cells = [name, f"{(time.perf_counter() - start) / one_pass:.1f}×"]
+    for x in (inputs(1), inputs(256 if name.startswith("compact") else 32)):
         plain, monitored = race({"bare": lambda x=x: bare(x), "assess": lambda x=x: monitor.assess(x)}, 3).values()
         cells.append(f"{monitored / plain:.2f}× {1000 * plain:.3g} ms")
     return cells

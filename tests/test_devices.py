@@ -37,7 +37,7 @@ class LikeMPS(TorchDispatchMode):
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         result, operands = operation(*args, **(kwargs or {})), list(tensors_in([args, kwargs]))
-        if "adaptive" in str(operation) and "backward" not in str(operation):
+        if "adaptive" in str(operation) and "backward" not in str(operation) and self.holds(args[0]):
             sides = zip(args[0].shape[::-1], args[1][::-1], strict=False)
             assert all(side % cells == 0 for side, cells in sides), "adaptive pooling of sizes that do not divide"
         if any(map(self.holds, operands)) and not self.moving:

@@ -6,6 +6,8 @@ import pytest
 from support import BARE, failure, run_cli, write_class_folders
 
 import misgiving
+from misgiving.inputs import Images
+from misgiving.review.examples import find_examples
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +57,11 @@ def test_times_and_missing_files(home, tmp_path):
     run_cli("review", home / "run", "timed.csv", "--inputs", "elsewhere", "--group", "Site")
     page = Path("review.html").read_text("utf-8")
     assert "doubtful inputs are missing from elsewhere" in page and "By site" in page
+
+
+def test_examples_are_found_inside_one_file(digits):
+    np.savez("digits.npz", x=digits[0][:20], y=digits[1][:20])
+    assert set(find_examples({"3", "17", "99"}, Path("digits.npz"), Images((1, 28, 28)), "training")) == {"3", "17"}
 
 
 def test_what_cannot_be_reviewed_is_named(home, capsys):

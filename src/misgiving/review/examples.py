@@ -14,9 +14,8 @@ _PAGE_OR_WINDOW = ("#", "@")
 
 def _source_of(name: str, path: Path) -> str:
     """The id of a page or a window begins with that of its file."""
-    return next(
-        (name.rpartition(mark)[0] for mark in _PAGE_OR_WINDOW if (path / name.rpartition(mark)[0]).is_file()), name
-    )
+    starts = (name.rpartition(mark)[0] for mark in _PAGE_OR_WINDOW)
+    return next((start for start in starts if start and (path / start).is_file()), name)
 
 
 def _pictures(chunk: Chunk, kind: InputKind, wanted: set[str]) -> dict[str, np.ndarray]:

@@ -92,7 +92,7 @@ def scoring(home: Path, factor: int) -> tuple[str, float, float]:
 
 
 def backbone(home: Path, factor: int) -> tuple[str, float, float]:
-    """On a backbone of 400,000 random weights."""
+    """On a tiny backbone with random weights."""
     count, source = 10_000 * factor, home / "backbone"
     timm.models._hub.save_for_hf(timm.create_model("test_resnet"), source, safe_serialization=True)
     for index in range(count):

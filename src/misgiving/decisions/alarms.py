@@ -37,7 +37,8 @@ _EXACT_REPEAT = 1 - 1e-5
 
 def _levels(scores: CleanScores | Assessment) -> np.ndarray:
     """Content, appearance and risk, on scales without an end: (3, inputs)."""
-    risk, parts = scores.risk.clip(1e-300, 1 - 1e-16), np.stack([scores.content, scores.appearance]).clip(1e-300)
+    risk = (scores.risk if scores.doubt is None else scores.doubt).clip(1e-300, 1 - 1e-16)
+    parts = np.stack([scores.content, scores.appearance]).clip(1e-300)
     return np.vstack([parts + np.log(-np.expm1(-parts)), np.log(risk) - np.log1p(-risk)])
 
 

@@ -21,6 +21,7 @@ class Assessment:
     `probabilities` and `prediction_set` are inputs × `classes`; there is no set unless the monitor has seen labels.
     `nearest` are the ids of the three nearest training examples, and `nearest_classes` their classes. `variance` comes
     from a Bayesian model. `drift`, `alarm` and `mistrust` come from a stream, which knows frames by their `sketch`.
+    It tells errors from novelty by `doubt`, which is `risk` without what rare content adds to it.
     """
 
     classes: np.ndarray
@@ -38,6 +39,7 @@ class Assessment:
     prediction_set: np.ndarray | None = None
     variance: np.ndarray | None = None
     sketch: np.ndarray | None = None
+    doubt: np.ndarray | None = None
     drift: np.ndarray | None = None
     alarm: np.ndarray | None = None
     mistrust: np.ndarray | None = None

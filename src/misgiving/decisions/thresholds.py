@@ -74,6 +74,7 @@ class CleanScores:
     appearance: np.ndarray
     predicted: np.ndarray
     sketch: np.ndarray | None = None
+    doubt: np.ndarray | None = None
     wrong: np.ndarray | None = None
     true_class: np.ndarray | None = None
     fresh: np.ndarray | None = None

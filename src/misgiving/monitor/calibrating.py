@@ -63,7 +63,7 @@ def _calibrated(
 def on_validation(scorer: Scorer, reference: Reference, rates: Rates) -> tuple[Calibration, list[str], np.ndarray]:
     """Also returns the marks of the inputs whose labels have fitted risk."""
     scores = {name: values.numpy() for name, values in scorer(reference.val_with_likeness).items()}
-    clean = CleanScores(*(scores[name] for name in (*SCORES, "prediction", "sketch")))
+    clean = CleanScores(*(scores[name] for name in (*SCORES, "prediction", "sketch", "doubt")))
     labels, taught = reference.val_labels, reference.taught.numpy()
     clean = replace(
         _labelled(clean, scores["probabilities"], None if labels is None else labels.numpy()), fresh=~taught
@@ -80,7 +80,7 @@ def on_assessed(
         usable = ~np.isnan(result.novelty)
         ids += [names[row] for row in usable.nonzero()[0]]
         unusable += [f"{names[row]} ({result.reason[row]})" for row in (~usable).nonzero()[0]]
-        clean = CleanScores(*(getattr(result, name) for name in (*SCORES, "predicted", "sketch")))
+        clean = CleanScores(*(getattr(result, name) for name in (*SCORES, "predicted", "sketch", "doubt")))
         parts.append(_labelled(clean, result.probabilities, labels)[usable])
     if len(unusable) > _MOST_UNUSABLE * (len(ids) + len(unusable)):
         raise DataError(f"Cannot calibrate: {len(unusable):,} inputs cannot be used, such as {unusable[0]}.")

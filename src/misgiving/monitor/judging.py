@@ -23,7 +23,8 @@ class Judge:
         nearest = torch.zeros(0, min(NEIGHBOURS_NAMED, len(self.example_ids))).long()
         scores |= {"prediction": torch.zeros(0).long(), "probabilities": torch.zeros(0, len(self.names)).double()}
         views = 0 if self.scorer.sketch is None else 1 + self.scorer.sketch.sees_layout
-        return scores | {"nearest": nearest} | ({"sketch": torch.zeros(0, views * SKETCH_VIEW)} if views else {})
+        for_streams = {"sketch": torch.zeros(0, views * SKETCH_VIEW), "doubt": scores["risk"]}
+        return scores | {"nearest": nearest} | (for_streams if views else {})
 
     def __call__(self, scores: dict[str, Tensor], calibration: Calibration) -> Assessment:
         broken = np.isnan(scores["novelty"].numpy())
@@ -42,5 +43,9 @@ class Judge:
             nearest=self.example_ids[arrays["nearest"]],
             nearest_classes=self.example_classes[arrays["nearest"]],
             prediction_set=None if least is None else arrays["probabilities"] >= least,
-            **{name: arrays[name] for name in (*SCORES, "probabilities", "variance", "sketch") if name in arrays},
+            **{
+                name: arrays[name]
+                for name in (*SCORES, "probabilities", "variance", "sketch", "doubt")
+                if name in arrays
+            },
         ).with_rejected(problems)

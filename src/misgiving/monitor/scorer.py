@@ -55,7 +55,8 @@ class Scorer(nn.Module):
     def forward(self, inputs: Inputs | Outputs) -> dict[str, Tensor]:
         """`prediction`, `probabilities`, the four scores and a Bayesian model's `variance`, all on the CPU.
 
-        With them come the `cues`' standard scores, the `nearest` training examples and the `sketch`.
+        With them come the `cues`' standard scores, the `nearest` training examples, and for streams the `sketch`
+        and the `doubt`.
         An input whose logits or features are not finite has NaN as its `novelty`.
         """
         if isinstance(inputs, Outputs):
@@ -78,5 +79,6 @@ class Scorer(nn.Module):
             "cues": z,
             "nearest": self.evidence.nearest(outputs, NEIGHBOURS_NAMED),
         }
-        scores |= {} if self.sketch is None else {"sketch": self.sketch(outputs)}
+        if self.sketch is not None:
+            scores |= {"sketch": self.sketch(outputs), "doubt": self.risk(z.where(~self.risk.when_rare, 0), appearance)}
         return scores if outputs.variance is None else scores | {"variance": outputs.variance}

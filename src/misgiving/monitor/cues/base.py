@@ -9,6 +9,8 @@ from misgiving.features.outputs import Outputs
 from misgiving.features.reference import Reference
 
 Tail = Literal["upper", "both"] | None
+# "shifted": for an unusual appearance only. "when_rare": by its prior, and only at unusually high values.
+InRisk = Literal["always", "shifted", "when_rare", "never"]
 Part = Literal["content", "appearance"]
 
 
@@ -23,8 +25,7 @@ class Cue(nn.Module):
     wording: ClassVar[str]  # completes "mostly from ..." in a reason
     tail: ClassVar[Tail] = "upper"  # the side on which it adds to `novelty`
     part: ClassVar[Part] = "content"  # of `novelty`
-    # "shifted": for an unusual appearance only. "when_rare": by its prior, and only at unusually high values.
-    in_risk: ClassVar[Literal["always", "shifted", "when_rare", "never"]] = "always"
+    in_risk: ClassVar[InRisk] = "always"
     heavy_tailed: ClassVar[bool] = False  # dozens of deviations out on inputs that are still easy to classify
 
     def __init__(self, layer: str = "", **tensors: Tensor) -> None:

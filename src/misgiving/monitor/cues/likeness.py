@@ -1,13 +1,13 @@
 """Cues from where an input lies among the training examples, in the model's features and in a witness's."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
 
 from misgiving.features.outputs import WITNESS, Outputs
 from misgiving.features.reference import Reference
-from misgiving.monitor.cues.base import Cue
+from misgiving.monitor.cues.base import Cue, InRisk
 
 _MOST_TRUST_IN_A_WITNESS = 3.0
 _LEAST_TRUST = 0.02
@@ -38,7 +38,7 @@ class _OfTheModel(Cue):
 
 
 class _OfTheContent(_OfTheModel):
-    in_risk = "when_rare"
+    in_risk: ClassVar[InRisk] = "when_rare"
 
     def risk_prior(self, reference: Reference) -> float:
         """An unseen class is an error that validation data cannot show. Collapsed features show it in the odds.

@@ -53,7 +53,8 @@ def row(name: str) -> list[str]:
     data = [inputs(25) for _ in range((training + validation) // 25)]
     # A random network favours one class, and a fit would then skip most of the training data.
     head = [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear)][-1]
-    head.bias.data -= torch.cat([bare(x) for x in data[:4]]).mean(0)
+    head.bias = None
+    head.bias = torch.nn.Parameter(-torch.cat([bare(x) for x in data[:4]]).mean(0))
     batches = [(x, bare(x).argmax(1)) for x in data]
     one_pass = len(data) * race({"bare": lambda: bare(data[0])}, 2)["bare"]
     start = time.perf_counter()

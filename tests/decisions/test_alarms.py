@@ -63,7 +63,7 @@ def test_a_tenth_of_novel_inputs_is_found_and_the_alarm_clears(setting):
 def test_more_doubtful_answers_alone_are_named_errors(setting):
     pool, random = setting[3], np.random.default_rng(0)
     familiar = np.flatnonzero(pool.novelty < np.quantile(pool.novelty[:CLEAN], 0.9))
-    doubtful = replace(pool, risk=np.where(random.random(len(pool)) < 0.3, 0.99, pool.risk))
+    doubtful = replace(pool, doubt=np.where(random.random(len(pool)) < 0.3, 0.99, pool.doubt))
     result = followed((*setting[:3], doubtful), random.permutation(familiar))
     assert (result.alarm[100:] == "errors").mean() > 0.9 and result.drift[100:].mean() > 0.9
 

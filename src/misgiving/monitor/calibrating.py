@@ -86,14 +86,15 @@ def on_assessed(
         raise DataError(f"Cannot calibrate: {len(unusable):,} inputs cannot be used, such as {unusable[0]}.")
     rates.check_enough(len(ids))
     clean, notes = CleanScores.join(parts), []
+    if unusable:
+        notes.append(f"Left out of the thresholds as unusable: {listing(unusable, _NAMED)}.")
     if rates.max_error is not None:
-        clean = replace(clean, fresh=_unlike(_marks(clean), taught))
-        if clean.fresh is not None and (reused := int((~clean.fresh).sum())):
+        fresh = _unlike(_marks(clean), taught)
+        clean = replace(clean, fresh=fresh)
+        if reused := int((~fresh).sum()):
             notes.append(f"{reused:,} inputs do not count towards max_error, since their labels have fitted risk.")
     calibration, strays = _calibrated(clean, ids, classes, rates, earlier)
-    return calibration, [f"Left out of the thresholds as unusable: {listing(unusable, _NAMED)}."] * bool(
-        unusable
-    ) + notes + strays
+    return calibration, notes + strays
 
 
 def _unlike(marks: np.ndarray, known: np.ndarray) -> np.ndarray:

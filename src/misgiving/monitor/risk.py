@@ -122,8 +122,10 @@ class RiskFitting:
             return int(risk.log_odds(clean.z, clean.appearance).argsort().argsort()[clean.wrong].sum())
 
         candidates = [Risk(self.cues, weights + share * added, offsets) for share in _SHARES_OF_RARE_CONTENT]
-        harmless = (risk for risk in candidates if len(clean.wrong) and rank_sum(risk) >= rank_sum(self.own))
-        return next(harmless, candidates[-1])
+        if not len(clean.wrong):
+            return candidates[-1]
+        by_the_odds = rank_sum(self.own)
+        return next((risk for risk in candidates if rank_sum(risk) >= by_the_odds), candidates[-1])
 
     def _design(self, cases: Cases) -> tuple[np.ndarray, np.ndarray]:
         return np.column_stack([self.own.terms(cases.z).numpy(), np.ones(len(cases.z))]), cases.wrong.numpy()

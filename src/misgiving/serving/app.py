@@ -207,8 +207,10 @@ def create_app(
     Example:
         >>> my_app.mount("/monitor", create_app(misgiving.load("my_bundle")))
     """
-    paths = (None if path is None else Path(path).expanduser() for path in (streams, log, keep_inputs))
-    service = _Service(monitor, preprocessing, token, next(paths), next(paths), next(paths), limits or Limits())
+    streams, log, keep_inputs = (
+        None if path is None else Path(path).expanduser() for path in (streams, log, keep_inputs)
+    )
+    service = _Service(monitor, preprocessing, token, streams, log, keep_inputs, limits or Limits())
     app = FastAPI(title="misgiving", version=version("misgiving"), summary="Accept, flag or reject each input.")
 
     @app.post("/assess", responses=_ANSWERS, openapi_extra={"requestBody": {"content": _BODIES, "required": True}})

@@ -14,6 +14,7 @@ from torch.nn.utils import prune
         "torch.utils._python_dispatch:TorchDispatchMode",
         "torch.nn.modules.conv:_ConvNd",
         "torch.nn:Conv2d._conv_forward",
+        "torch.nn:Module._load_from_state_dict",
         "torch.cpu:_is_avx512_bf16_supported",
         "ray._private.node:Node.start_api_server",
     ],
@@ -31,4 +32,6 @@ def test_private_attributes_are_there():
     assert torch.compile(conv, backend="eager")._orig_mod is conv
     conv.compile(backend="eager")
     assert "_compiled_call_impl" in vars(conv)
+    node = nn.Conv1d(1, 1, 1, 2)(torch.ones(1, 1, 2)).grad_fn  # tests/nn/test_first_order.py checks all that is saved
+    assert (node.name(), node._saved_stride, node._sequence_nr() > 0) == ("ConvolutionBackward0", (2,), True)
     assert torch.zeros(1).add_(1)._version == 1

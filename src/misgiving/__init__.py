@@ -8,10 +8,11 @@ if TYPE_CHECKING:
     from misgiving.features.outputs import Outputs
     from misgiving.inputs import Waveforms
     from misgiving.monitor import Monitor, load
+    from misgiving.monitor.laplace import laplace
     from misgiving.nn import convert
     from misgiving.utils.allocator import keep_freed_memory
 
-__all__ = ["MisgivingError", "Monitor", "Outputs", "Waveforms", "convert", "keep_freed_memory", "load"]
+__all__ = ["MisgivingError", "Monitor", "Outputs", "Waveforms", "convert", "keep_freed_memory", "laplace", "load"]
 
 _HOMES = {
     "MisgivingError": "errors",
@@ -20,6 +21,7 @@ _HOMES = {
     "Waveforms": "inputs",
     "convert": "nn",
     "keep_freed_memory": "utils.allocator",
+    "laplace": "monitor.laplace",
     "load": "monitor",
 }
 

@@ -84,7 +84,7 @@ def test_torchvision_models_keep_their_logits(name):
             logits = convert(model, rule, variance=0)(x)
             assert relative_error(logits.mean, expected) < 1e-4
             assert logits.variance.max() < 1e-6
-        assert convert(model)(x).variance.isfinite().all()
+        assert convert(model, "exvdp")(x).variance.isfinite().all()
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -118,7 +118,7 @@ def test_a_signal_is_an_image_of_one_row(rule):
 )
 def test_averaging_squares_its_weights(pool):
     mean, variance = torch.randn(1, 2, 7, 6), torch.rand(1, 2, 7, 6)
-    layer = convert(nn.Sequential(nn.Conv2d(2, 2, 1), pool)).get_submodule("1")
+    layer = convert(nn.Sequential(nn.Conv2d(2, 2, 1), pool), "exvdp").get_submodule("1")
     jacobian = torch.autograd.functional.jacobian(pool, mean).flatten(4)
     torch.testing.assert_close(layer(Moments.independent(mean, variance)).variance, jacobian**2 @ variance.flatten())
 
@@ -135,7 +135,7 @@ def test_a_formula_is_one_activation():
 
 def test_residual_sums_and_constants_carry_the_variance():
     model, x = Custom(lambda m, x: (m.b(y := m.a(x)) + y, m.b(y), y, 2 - 3 * y)), torch.randn(1, 2, 4, 4)
-    total, branch, shortcut, scaled = convert(model)(x)
+    total, branch, shortcut, scaled = convert(model, "exvdp")(x)
     torch.testing.assert_close(total.variance, branch.variance + shortcut.variance)
     torch.testing.assert_close(scaled.variance, 9 * shortcut.variance)
 
@@ -154,14 +154,14 @@ def test_residual_sums_and_constants_carry_the_variance():
 )
 def test_an_unsupported_operation_is_named_with_its_place(model, message):
     with pytest.raises(ConversionError, match=message):
-        convert(model)
+        convert(model, "exvdp")
 
 
 def test_an_unknown_rule_is_refused():
     with pytest.raises(ConfigError, match="exvdp, unvdp, envdp"):
         convert(nn.Linear(2, 2), "vdp")
     with pytest.raises(ConfigError, match="no option draws"):
-        convert(nn.Linear(2, 2), draws=4)
+        convert(nn.Linear(2, 2), "exvdp", draws=4)
 
 
 def test_the_original_is_left_alone_and_the_copy_can_be_copied():
@@ -231,6 +231,6 @@ def test_weights_that_would_get_no_variance_are_refused():
             return F.linear(x, self.weight * 2)
 
     with pytest.raises(ConversionError, match="would get no variance"):
-        convert(nn.Sequential(Functional(4, 4), nn.Linear(4, 2)))
+        convert(nn.Sequential(Functional(4, 4), nn.Linear(4, 2)), "exvdp")
     with pytest.raises(ConversionError, match="TorchScript"):
         convert(torch.jit.script(nn.Linear(4, 2)))

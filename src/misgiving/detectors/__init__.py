@@ -10,10 +10,12 @@ from misgiving.detectors.knn import KNN
 from misgiving.detectors.mahalanobis import Mahalanobis
 from misgiving.detectors.msp import MSP
 from misgiving.detectors.mutual_information import MutualInformation
+from misgiving.detectors.odds_variance import OddsVariance
 from misgiving.detectors.odin import ODIN
 from misgiving.detectors.pytorch_ood import PytorchOOD
 from misgiving.detectors.relative_mahalanobis import RelativeMahalanobis
 from misgiving.detectors.signal_energy import SignalEnergy
+from misgiving.detectors.standard_margin import StandardMargin
 from misgiving.detectors.temperature import Temperature
 from misgiving.detectors.trust_lapse import TrustLapse
 from misgiving.detectors.variance import Variance
@@ -31,10 +33,12 @@ __all__ = [
     "KLUniform",
     "Mahalanobis",
     "MutualInformation",
+    "OddsVariance",
     "PytorchOOD",
     "Reference",
     "RelativeMahalanobis",
     "SignalEnergy",
+    "StandardMargin",
     "Temperature",
     "TrustLapse",
     "Variance",

@@ -11,7 +11,7 @@ from misgiving import runs
 from misgiving.data.batches import OrderedBatches, Share, slices
 from misgiving.data.examples import Examples
 from misgiving.data.splits import Splits
-from misgiving.detectors import MSP, MutualInformation, Variance
+from misgiving.detectors import MSP, MutualInformation, OddsVariance, StandardMargin, Variance
 from misgiving.errors import NotApplicableError
 from misgiving.experiment.ablation import Ablation
 from misgiving.experiment.bundling import write_bundle
@@ -92,8 +92,9 @@ class Evaluation(pl.Callback):
         if trainer.is_global_zero and not self.job.config["scores_only"]:
             self.notes += write_bundle(monitor, module, self.splits.val, self.folder / runs.BUNDLE)
         self.reference, fitted = findings.reference, []
-        sampled = [MutualInformation()] if self.reference.val.draws is not None else []
-        for detector in (Variance(), *sampled, MSP(), *self.plan.detectors):
+        bayesian = [] if self.reference.val.variance is None else [StandardMargin(), OddsVariance()]
+        sampled = [] if self.reference.val.draws is None else [MutualInformation()]
+        for detector in (Variance(), *bayesian, *sampled, MSP(), *self.plan.detectors):
             try:
                 fitted.append(detector.fit(self.reference))
             except NotApplicableError as reason:

@@ -16,13 +16,14 @@ from misgiving.detectors import Detector, PytorchOOD
 from misgiving.errors import ConfigError, MissingDataError
 from misgiving.experiment.score_table import OWN_COLUMNS
 from misgiving.experiment.settings import Config, library_of, recipe_of
+from misgiving.metrics.measurement import BAYESIAN_DETECTORS
 from misgiving.shifts import EvaluationSet
 from misgiving.shifts.base import paired_sample
 from misgiving.shifts.noise import noise_sets
 from misgiving.utils.console import say
 
 _TOO_FEW_FOR_RARE_ALARMS = 10
-_ALWAYS_SCORED = ("msp", "variance", "mutual_information", *SCORES, "model", "monitor")
+_ALWAYS_SCORED = ("msp", *BAYESIAN_DETECTORS, *SCORES, "model", "monitor")
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from pytorch_lightning.callbacks import Callback, TQDMProgressBar
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch import nn
 
-from misgiving.data.batches import steps_in_an_epoch
+from misgiving.data.batches import OrderedBatches, steps_in_an_epoch
 from misgiving.data.splits import Splits, make_splits
 from misgiving.errors import ConfigError
 from misgiving.experiment import processes
@@ -28,12 +28,20 @@ from misgiving.experiment.settings import NOT_OF_THE_BLUEPRINT, Config, data_set
 from misgiving.experiment.store import Entry
 from misgiving.inputs import InputKind
 from misgiving.inputs.augmentation import Augmentation
-from misgiving.models import VDP, Method, Plain, Recipe
+from misgiving.models import VDP, Laplace, MCDropout, Method, Plain, Recipe
 from misgiving.networks import Blueprint
+from misgiving.utils.console import progress, say
 from misgiving.utils.tensors import fingerprint
 
 # Of one stage of training; a later stage is keyed by the weights it starts from.
-_WITHOUT_EFFECT_ON_WEIGHTS = ("accelerator", "enable_progress_bar", "thresholds_from", "name", "vdp_steps")
+_WITHOUT_EFFECT_ON_WEIGHTS = (
+    "accelerator",
+    "enable_progress_bar",
+    "thresholds_from",
+    "name",
+    "vdp_steps",
+    "plain_start",
+)
 
 
 def load_splits(config: Config, adapt: Callable[[InputKind], InputKind] | None = None) -> Splits:
@@ -97,20 +105,52 @@ def train(
     prepare: Callable[[Method], None] = lambda untrained: None,
 ) -> History:
     """Train `module`, or fetch its weights from the store. Returns the curves, after those from `before`."""
-    steps, before = module.recipe.vdp_steps, before or []
-    if config["warm_start"]:
+    history = _train_weights(config, module, splits, log, before or [], prepare)
+    fit_posterior(config, module, splits)
+    return history
+
+
+def _train_weights(
+    config: Config, module: Method, splits: Splits, log: Log, before: History, prepare: Callable[[Method], None]
+) -> History:
+    recipe, warm = module.recipe, bool(config["warm_start"])
+    plain_config = _with_trainer(config, {"max_epochs": recipe.for_plain_start().epochs} if recipe.plain_start else {})
+    wraps_plain = type(module) is MCDropout or isinstance(module, Laplace)
+    if warm and not isinstance(module, Laplace):
         return fit(config, module, splits, log, True, before)
-    if steps is None or not isinstance(module, VDP):
+    if isinstance(module, Plain) and not wraps_plain:
+        module.recipe, config = recipe.for_plain_start(), plain_config
+    if not (wraps_plain or module.recipe.plain_start or (isinstance(module, VDP) and recipe.vdp_steps)):
         prepare(module)
         return fit(config, module, splits, log, False, before)
-    # The means come from the plain network, at under half the cost. All rules, and model=plain, share that network.
+    # All other methods share one plain network in the store.
     torch.manual_seed(config["seed"])
-    prepare(plain := Plain(module.blueprint, module.recipe, module.train_size, module.make))
-    history = fit(config, plain, splits, log, False, before)
+    prepare(plain := Plain(module.blueprint, recipe.for_plain_start(), module.train_size, module.make))
+    if warm:
+        plain.classifier.load_state_dict(module.classifier.state_dict(), strict=False)
+    history = fit(plain_config, plain, splits, log, warm, before)
     module.start_from(plain.classifier)
-    epochs = math.ceil(steps / steps_in_an_epoch(module.train_size, module.recipe.batch_size_for(module.train_size)))
-    limits = {"max_epochs": min(epochs, len(history) - len(before) or 1), "limit_train_batches": steps // epochs}
-    return fit(config | {"trainer": config["trainer"] | limits}, module, splits, log, True, history)
+    if wraps_plain:
+        return history
+    limits = {}
+    if isinstance(module, VDP) and (steps := recipe.vdp_steps):
+        module.slow_down_means()
+        count = math.ceil(steps / steps_in_an_epoch(module.train_size, recipe.batch_size_for(module.train_size)))
+        limits = {"max_epochs": min(count, len(history) - len(before) or 1), "limit_train_batches": steps // count}
+    return fit(_with_trainer(config, limits), module, splits, log, True, history)
+
+
+def _with_trainer(config: Config, settings: dict[str, Any]) -> Config:
+    return config | {"trainer": config["trainer"] | settings}
+
+
+def fit_posterior(config: Config, module: Method, splits: Splits) -> None:
+    """Of a Laplace model, whose weights are trained."""
+    if isinstance(module, Laplace):
+        say("Fitting the posterior")
+        train, val = (OrderedBatches(examples, splits.classes) for examples in (splits.train, splits.val))
+        batches = (x for x, _, _ in progress(train, "Reading the training set", len(train)))
+        module.to(device_of(config)).fit_posterior(batches, len(splits.train), ((x, y) for x, y, _ in val), splits.kind)
 
 
 def fit(config: Config, module: Method, splits: Splits, log: Log, warm: bool, before: History) -> History:

@@ -8,9 +8,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from misgiving.nn import Moments
+from misgiving.nn.precision import in_float64
+from misgiving.nn.softmax import log_odds_gradient
+
 _RULED_OUT = -1e4  # the logit of a class that the model has masked
 _ROUNDING = 0.005  # of a probability that was stored with two decimals
 _SLACK = 1e-3
+_LEAST_PROBABILITY = 1e-30
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,27 @@ class ClassScores:
         if self.meaning == "sigmoids":
             return p.clamp_min(least).log() - (1 - p).clamp_min(max(least, torch.finfo(p.dtype).eps / 4)).log()
         return (torch.cat([1 - p, p], 1) if lone else p).clamp_min(least).log()
+
+    def log_odds_variance(self, values: Moments) -> Tensor:
+        """Of the predicted class, to first order and in float64."""
+        mean = in_float64(values.mean.reshape(values.mean.shape[0], -1))
+        logits = self.logits(mean)
+        if mean.shape[1] == 1:
+            direction = torch.ones_like(mean)
+        elif self.meaning == "sigmoids":
+            direction = F.one_hot(logits.argmax(1), mean.shape[1])
+        else:
+            direction = log_odds_gradient(logits, logits.argmax(1))
+        return in_float64(values.variance_along((direction * self._slopes(mean)).to(values.mean).view_as(values.mean)))
+
+    def _slopes(self, values: Tensor) -> Tensor:
+        """Of each logit by its own value."""
+        if self.meaning == "logits":
+            return torch.ones_like(values)
+        if self.meaning == "log sigmoids":
+            return (-values.expm1()).clamp_min(_LEAST_PROBABILITY).reciprocal()
+        is_binary = self.meaning == "sigmoids" or values.shape[1] == 1
+        return (values * (1 - values) if is_binary else values).clamp_min(_LEAST_PROBABILITY).reciprocal()
 
 
 def sum_to_one(values: Tensor) -> bool:

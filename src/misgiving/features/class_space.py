@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from misgiving.features.gaussians import principal_axes
 from misgiving.features.neighbours import largest
-from misgiving.features.products import inner_products
+from misgiving.nn.products import inner_products
 from misgiving.utils.batches import in_blocks
 
 NEIGHBOURS = 5

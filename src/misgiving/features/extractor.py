@@ -17,9 +17,10 @@ from misgiving.features import maps
 from misgiving.features.dataflow import Dataflow
 from misgiving.features.model_map import LAST_LINEAR, FeatureSource, ModelMap, activations_in
 from misgiving.features.outputs import WITNESS, Outputs
-from misgiving.nn import Belief, Moments, Samples, logits_of, predictive_variance_of
+from misgiving.nn import Belief, Moments, Samples, log_odds, logits_of
 from misgiving.nn.precision import without_tf32
 from misgiving.nn.replica import name_in_replica, replicate
+from misgiving.nn.softmax import probability_variance
 from misgiving.nn.standardising import Standardise
 from misgiving.utils.batches import Inputs, count_of, describe_shapes, map_columns, pieces_of, take
 
@@ -44,14 +45,14 @@ def _keep_values(source: FeatureSource, module: nn.Module, args: Any, kwargs: An
     values = activations_in((args, kwargs) if source.side == "input" else output, source.pooling)
     if source.call in (-1, call) and values is not None:
         scores = activations_in(output) if source.pooling == "predicting" else None
-        # Copies, because the next layer may work in place.
-        captured.values[source] = values.clone(), None if scores is None else scores.clone()
+        # Copies, because the next layer may work in place. A Bayesian model runs with autograd on.
+        captured.values[source] = values.detach().clone(), None if scores is None else scores.detach().clone()
 
 
 def _keep_summaries(name: str, module: nn.Module, args: Any, kwargs: Any, output: Tensor) -> None:
     if (captured := _captured.get()) is not None:
-        captured.textures[name] = maps.texture(output)
-        captured.layouts[name] = maps.layout(args[0] if args else kwargs["input"])
+        captured.textures[name] = maps.texture(output.detach())
+        captured.layouts[name] = maps.layout((args[0] if args else kwargs["input"]).detach())
 
 
 def weight_of(model: nn.Module) -> Tensor:
@@ -70,11 +71,16 @@ def placed(inputs: Inputs, like: Tensor) -> Inputs:
     return map_columns(place, inputs)
 
 
+def arguments_for(inputs: Inputs, unpack: bool) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if unpack and isinstance(inputs, dict | tuple):
+        return ((), inputs) if isinstance(inputs, dict) else (inputs, {})
+    return (inputs,), {}
+
+
 def call(model: nn.Module, inputs: Inputs, unpack: bool) -> Any:
+    args, kwargs = arguments_for(inputs, unpack)
     try:
-        if unpack and isinstance(inputs, dict | tuple):
-            return model(**inputs) if isinstance(inputs, dict) else model(*inputs)
-        return model(inputs)
+        return model(*args, **kwargs)
     except MisgivingError:
         raise
     except Exception as error:
@@ -200,7 +206,9 @@ class Extractor(nn.Module):
         if isinstance(belief, Samples):
             draws = belief.draws.transpose(0, 1).float()
             logits = logits + draws.logsumexp(2).mean(1, keepdim=True) if self.map.keeps_energy else logits
-        return Outputs(logits.cpu(), {}, self._variance(belief, logits), draws=None if draws is None else draws.cpu())
+        variance, odds_variance = self._variances(belief, logits)
+        draws = None if draws is None else draws.cpu()
+        return Outputs(logits.cpu(), {}, variance, draws=draws, odds_variance=odds_variance)
 
     def _features(self, captured: _Captured, logits: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
         """A model with several heads has their inputs side by side."""
@@ -211,14 +219,13 @@ class Extractor(nn.Module):
             parts[source.layer].append(source.pooled(*captured.values[source], logits, mask))
         return {layer: torch.cat(values, 1).cpu() for layer, values in parts.items()}
 
-    def _variance(self, belief: Belief, logits: Tensor) -> Tensor | None:
-        """That of the predicted class's probability."""
-        squashed = self.map.scores.meaning != "logits"
-        if isinstance(belief, Moments) and belief.mean.shape[1:].numel() == 1:
-            slope = 1 if squashed else logits.cpu().double().softmax(1).prod(1)
-            return slope**2 * belief.variance.flatten().cpu().double()
-        if isinstance(belief, Moments) and squashed:
-            predicted = torch.zeros_like(logits).scatter(1, logits.argmax(1, True), 1)
-            return belief.variance_along(predicted).cpu().double()
-        variance = predictive_variance_of(belief)
-        return None if variance is None else variance.cpu()
+    def _variances(self, belief: Belief, logits: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        """Those of the predicted class's probability, and of its log odds."""
+        if isinstance(belief, Samples):
+            return belief.predictive_variance().cpu(), belief.log_odds().var(0).cpu()
+        if not isinstance(belief, Moments):
+            return None, None
+        of_odds, logits = self.map.scores.log_odds_variance(belief).cpu(), logits.cpu().double()
+        is_own_odds = self.map.scores.meaning == "sigmoids"
+        odds = logits.amax(1) if is_own_odds else log_odds(logits, logits.argmax(1))
+        return probability_variance(odds, of_odds), of_odds

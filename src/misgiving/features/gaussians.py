@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from misgiving.features.products import inner_products
+from misgiving.nn.products import inner_products
 from misgiving.utils.batches import in_blocks
 
 CLASS_RANK, SHARED_RANK = 256, 512

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from misgiving.features.products import inner_products
+from misgiving.nn.products import inner_products
 from misgiving.utils.batches import in_blocks
 
 _BLOCK = 64

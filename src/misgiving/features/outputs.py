@@ -15,12 +15,15 @@ from misgiving.nn import log_odds
 from misgiving.utils.batches import Inputs, as_tensor, take
 
 WITNESS = "(witness)"  # among the features, before those of the model
+_BY_INPUT = ("logits", "features", "variance", "odds_variance", "textures", "layouts", "draws")
+_LEAST_VARIANCE = 1e-24
 
 
 @dataclass(frozen=True, eq=False)
 class Outputs:
     """On the CPU: logits (N, classes), features (N, width) by layer, and a Bayesian model's predictive variance (N).
 
+    That is the variance of the predicted class's probability, and `odds_variance` is that of its log odds.
     `textures` and `layouts` summarise the feature maps of some convolutions. `inputs` are there for the detectors that
     run the model again. `given` are the class scores as `Outputs.of` got them, and `draws` are a sampled model's
     logits (N, draws, classes). The monitor adds the `likeness` of each layer's features to the training examples.
@@ -35,6 +38,7 @@ class Outputs:
     given: Tensor | None = None
     draws: Tensor | None = None
     likeness: dict[str, Likeness] = field(default_factory=dict)
+    odds_variance: Tensor | None = None
 
     @classmethod
     def of(cls, embeddings: Any, logits: Any) -> "Outputs":
@@ -71,21 +75,19 @@ class Outputs:
                 return {layer: torch.cat([value[layer] for value in values]) for layer in values[0]}
             return None if values[0] is None else torch.cat(values)
 
-        return cls(
-            **{name: joined(name) for name in ("logits", "features", "variance", "textures", "layouts", "draws")}
-        )
+        return cls(**{name: joined(name) for name in _BY_INPUT})
 
     def __len__(self) -> int:
         return len(self.logits)
 
     def __getitem__(self, rows: Any) -> "Outputs":
-        features, textures, layouts = (
-            {layer: values[rows] for layer, values in by_layer.items()}
-            for by_layer in (self.features, self.textures, self.layouts)
-        )
-        variance, given, draws = (None if x is None else x[rows] for x in (self.variance, self.given, self.draws))
+        def taken(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {layer: values[rows] for layer, values in value.items()}
+            return None if value is None else value[rows]
+
         inputs = None if self.inputs is None else take(self.inputs, torch.arange(len(self))[rows].tolist())
-        return Outputs(self.logits[rows], features, variance, inputs, textures, layouts, given, draws)
+        return Outputs(inputs=inputs, **{name: taken(getattr(self, name)) for name in (*_BY_INPUT, "given")})
 
     @property
     def embedding(self) -> Tensor:
@@ -112,6 +114,12 @@ class Outputs:
     def log_odds(self) -> Tensor:
         """Of the predicted class, in float64."""
         return log_odds(self.logits.double(), self.prediction)
+
+    @property
+    def standard_margin(self) -> Tensor:
+        """The log odds in standard deviations, for a Bayesian model."""
+        assert self.odds_variance is not None
+        return self.log_odds / self.odds_variance.clamp_min(_LEAST_VARIANCE).sqrt()
 
     def finite(self) -> Tensor:
         """The rows without NaN or infinity."""

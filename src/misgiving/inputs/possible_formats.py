@@ -20,6 +20,7 @@ from misgiving.inputs.batch_format import (
     frame_columns_of,
     is_mask,
 )
+from misgiving.nn.linearised import network_in
 
 
 class _Signature(NamedTuple):
@@ -31,7 +32,7 @@ class _Signature(NamedTuple):
     @classmethod
     def of(cls, model: nn.Module) -> "_Signature":
         try:
-            parameters = inspect.signature(model.forward).parameters.values()
+            parameters = inspect.signature(network_in(model).forward).parameters.values()
         except ValueError:  # TorchScript
             return cls([], 1, any_place=True, any_name=True)
         named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]

@@ -16,6 +16,7 @@ from misgiving.metrics.streams import Streams
 from misgiving.metrics.thresholds import NO_RISE, STATISTICAL_DETECTORS, rise_over_levels, static_threshold, wrong
 from misgiving.runs.record import RunRecord, SetRecord
 
+BAYESIAN_DETECTORS = ("variance", "standard_margin", "odds_variance", "mutual_information")
 MAIN_DETECTORS = ("variance", "msp", "risk", "novelty")
 DISTANCE_GROUPS = {"near": "near_novel", "far": "far_novel"}
 _AVERAGED = ("auroc", "aupr", "aupr_in", "fpr80", "fpr95", "accepted", "rejected")

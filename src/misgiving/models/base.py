@@ -59,6 +59,10 @@ class Method(pl.LightningModule):
     def objective(self, x: Tensor, y: Tensor) -> Objective:
         raise NotImplementedError
 
+    def start_from(self, trained: nn.Module) -> None:
+        """Take a trained plain network's weights."""
+        self.classifier = self.blueprint.build(lambda: trained).train()
+
     def per_sample(self, kl: Tensor) -> Tensor:
         """A divergence over all weights, as it enters the mean loss of a sample. The batch size plays no part."""
         return kl * (self.recipe.penalty_weight / self.train_size)

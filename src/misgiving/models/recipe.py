@@ -1,7 +1,8 @@
 """How a network is trained."""
 
 import math
-from typing import Annotated, Literal
+from dataclasses import replace
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from pydantic.dataclasses import dataclass
@@ -20,6 +21,7 @@ class Recipe:
     schedule: Literal["linear", "quadratic"]
     weight_decay: NonNegativeFloat
     bfloat16: bool
+    plain_start: dict[str, Any] | None
     vdp_steps: PositiveInt | None
     variance_rate_factor: NonNegativeFloat
     loss: Literal["elbo", "paper"]
@@ -34,6 +36,14 @@ class Recipe:
     warp: NonNegativeFloat
     equalise: NonNegativeFloat
     thresholds_from: Literal["val", "test"]
+
+    def __post_init__(self) -> None:
+        if self.plain_start is not None:
+            self.for_plain_start()  # so that a slip in it is found before training
+
+    def for_plain_start(self) -> "Recipe":
+        changes: dict[str, Any] = {**(self.plain_start or {}), "plain_start": None}
+        return replace(self, **changes)
 
     def batch_size_for(self, train_size: int) -> int:
         """If it is left open: a power of two that gives an epoch at least 50 steps, from 32 to 256."""

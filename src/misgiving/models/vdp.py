@@ -1,9 +1,9 @@
-"""Variational density propagation, under each of its three activation rules."""
+"""Variational density propagation, under its three published rules and with the exact first-order variance."""
 
 from dataclasses import replace
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from misgiving.models.base import Method, Objective
 from misgiving.models.recipe import Recipe
@@ -17,9 +17,9 @@ class VDP(Method):
     def __init__(self, network: Blueprint, recipe: Recipe, train_size: int, **options: Any) -> None:
         super().__init__(network, recipe, train_size, variance=recipe.init_variance, **options)
 
-    def start_from(self, trained: nn.Module) -> None:
-        """Take a trained plain network's weights as means. They go on at a lower rate; the variances' stays."""
-        self.classifier, recipe = self.blueprint.build(lambda: trained).train(), self.recipe
+    def slow_down_means(self) -> None:
+        """For means that are trained already. The variances' rate stays."""
+        recipe = self.recipe
         self.recipe = replace(
             recipe,
             learning_rate=recipe.learning_rate * _FINE_TUNING,
@@ -33,6 +33,10 @@ class VDP(Method):
             penalty = recipe.penalty_weight * paper_penalty(self.classifier, recipe.penalty_by_fan_in)
             return Objective(gaussian_nll(logits, y) / 2, penalty / 2)
         return Objective(expected_cross_entropy(logits, y), self.per_sample(kl_divergence(self.classifier)))
+
+
+class FirstOrder(VDP):
+    method = "first_order"
 
 
 class ExVDP(VDP):

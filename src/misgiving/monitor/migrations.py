@@ -91,7 +91,12 @@ def _from_2(old: dict[str, Any], tensors: dict[str, Tensor]) -> Stored:
     }, tensors
 
 
-_STEPS: dict[int, Callable[[dict[str, Any], dict[str, Tensor]], Stored]] = {1: _from_1, 2: _from_2}
+def _from_3(old: dict[str, Any], tensors: dict[str, Tensor]) -> Stored:
+    """It did not name the rule, which could only be a published one."""
+    return old | {"rule": None}, tensors
+
+
+_STEPS: dict[int, Callable[[dict[str, Any], dict[str, Tensor]], Stored]] = {1: _from_1, 2: _from_2, 3: _from_3}
 
 
 def migrated(version: int, manifest: dict[str, Any], tensors: dict[str, Tensor]) -> Stored:

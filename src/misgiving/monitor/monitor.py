@@ -329,6 +329,7 @@ class Monitor:
             **limits,
         )
         tensors |= references | {"taught": torch.from_numpy(self.taught)}
+        tensors |= storing.stored_posterior(self.watch.model) if self.watch else {}
         bundle.write(Path(folder).expanduser(), bundle.Bundle(manifest, tensors, weights))
 
     def export(self, path: str | Path, example: Any = None) -> None:
@@ -376,15 +377,16 @@ def load(
     Args:
         folder: A bundle, or the run folder that holds one.
         model: Your own network, with the weights that the monitor was fitted to. A built-in or pretrained one
-            needs none. For a run with `net=own`, it may be all that your function returns.
+            needs none. Under a Laplace posterior, the plain network will do.
+            For a run with `net=own`, it may be all that your function returns.
         device: Where a network that the bundle holds is to run, such as "cuda"; by default on the CPU.
 
     Example:
         >>> misgiving.load("my_bundle", model=model).assess(batch)
     """
-    manifest, tensors, weights = bundle.read(Path(folder).expanduser())
+    manifest, tensors, weights = stored = bundle.read(Path(folder).expanduser())
     with torch.inference_mode(False):
-        network, watch = storing.network_of(manifest, weights, model, str(folder))
+        network, watch = storing.network_of(stored, model, str(folder))
         network = network.to(device) if network is not None and watch is None and device is not None else network
         scorer = storing.restored(manifest, tensors, network)
     return Monitor(

@@ -48,7 +48,7 @@ def checked_module(model: Any) -> nn.Module:
     return model
 
 
-def _batches(loader: Loader, batch_format: BatchFormat, classes: list[str] | None) -> Iterator[LabelledBatch]:
+def labelled_batches(loader: Loader, batch_format: BatchFormat, classes: list[str] | None) -> Iterator[LabelledBatch]:
     start, data_names = 0, loader.class_names
     for batch in loader:
         given, labels, ids = batch_format.split(batch.content)
@@ -57,6 +57,16 @@ def _batches(loader: Loader, batch_format: BatchFormat, classes: list[str] | Non
             numbers = None if labels is None else class_numbers(labels, count, classes, data_names)
             yield LabelledBatch(inputs, numbers, loader.ids(batch, ids, start, count))
         start += count
+
+
+def class_names_for(model: nn.Module, train: Loader, stated: Classes | None) -> list[str] | None:
+    """The user's, else the model's own, else the data's."""
+    if stated is not None:
+        return listed(stated)
+    names = declared_by(model)
+    if train.class_names and not set(train.class_names) <= set(names or []):
+        return train.class_names if names is None or len(names) == len(train.class_names) else names
+    return names
 
 
 def _named(classes: list[str] | None, count: int, stated: bool) -> list[str]:
@@ -84,9 +94,7 @@ def study_model(
     witness_for: Callable[[list[Inputs]], nn.Module] | None,
 ) -> Findings:
     replica, train = replicate(model), Loader(train_data, _TRAIN)
-    names = declared_by(replica) if classes is None else listed(classes)
-    if classes is None and train.class_names and not set(train.class_names) <= set(names or []):
-        names = train.class_names if names is None or len(names) == len(train.class_names) else names
+    names = class_names_for(replica, train, classes)
     batch_format, examples, logits = best_reading(replica, train, names, output)
     class_names = _named(names, logits.classes, stated=classes is not None)
     kind = CustomInputs.like(examples[0].inputs, batch_format)
@@ -102,8 +110,8 @@ def study_model(
             kind = kind.widened_by(batch.inputs)
             yield batch
 
-    training = shared.remembered(measured(_batches(train, batch_format, names)))
-    validation = shared.unseen(_batches(val, batch_format, names))
+    training = shared.remembered(measured(labelled_batches(train, batch_format, names)))
+    validation = shared.unseen(labelled_batches(val, batch_format, names))
     extractor = Extractor(model, model_map, witness_for([x for x, _ in examples]) if witness_for else None)
     reference, seen = gather_reference(extractor, kind, training, validation, references, coreset)
     _check_numbering(reference, class_names)
@@ -114,7 +122,7 @@ def study_outputs(
     train_data: Any, val_data: Any, classes: Classes | None, references: int, coreset: float | None
 ) -> Findings:
     loaders, names = (Loader(train_data, _TRAIN), Loader(val_data, _VAL)), None if classes is None else listed(classes)
-    train, val = (list(_batches(loader, BatchFormat(), names)) for loader in loaders)
+    train, val = (list(labelled_batches(loader, BatchFormat(), names)) for loader in loaders)
     given = [batch.inputs for batch in train + val if isinstance(batch.inputs, Outputs)]
     if (
         len(given) < len(train + val)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from misgiving.features.reference import Reference
@@ -50,6 +51,11 @@ class Risk(nn.Module):
     def log_odds(self, z: Tensor, appearance: Tensor) -> Tensor:
         familiar, shifted = torch.addmm(self.offsets, self.terms(z), self.weights.T).unbind(1)
         return torch.lerp(familiar, shifted, _shift(appearance))
+
+    def losses(self, cases: Cases) -> Tensor:
+        """Minus the log likelihood of each case."""
+        odds = self.log_odds(cases.z, cases.appearance)
+        return F.softplus(odds.where(~cases.wrong, -odds))
 
     def calibrated_on(self, clean: Cases) -> "Risk":
         """A new slope and offset, which leave the order of all inputs as it is."""

@@ -12,7 +12,7 @@ from misgiving.monitor.novelty import Tails
 from misgiving.monitor.witness import WitnessSpec
 from misgiving.networks import Blueprint
 
-FORMAT = 3
+FORMAT = 4
 
 
 class _Stored(BaseModel):
@@ -52,7 +52,8 @@ class FitSummary(_Stored):
 class Manifest(_Stored):
     """A built-in network has a `blueprint`. A monitor of embeddings has no `inputs` and no `model`.
 
-    `spaces` are the layers whose class spaces lie under `spaces.i.`. A witness's weights lie under `witness.`.
+    `spaces` are the layers whose class spaces lie under `spaces.i.`. A witness's weights lie under `witness.`,
+    and the Laplace posterior of a user's own network under `posterior.`. `rule` is how a network carries its variance.
     """
 
     classes: list[str]
@@ -67,6 +68,7 @@ class Manifest(_Stored):
     risk_offsets: tuple[float, float]
     novelty_tails: Tails | None
     has_variance: bool
+    rule: str | None
     witness: WitnessSpec | None
     temperature: float | None
     rates: Rates

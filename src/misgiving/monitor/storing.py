@@ -11,6 +11,7 @@ from misgiving.decisions.sequential import DriftTest
 from misgiving.errors import BundleError
 from misgiving.features.class_space import ClassSpace
 from misgiving.features.extractor import Extractor
+from misgiving.monitor.bundle import Bundle
 from misgiving.monitor.cues import CUES
 from misgiving.monitor.evidence import Evidence
 from misgiving.monitor.novelty import Novelty
@@ -21,6 +22,9 @@ from misgiving.monitor.scorer import Scorer
 from misgiving.monitor.sketch import Sketch
 from misgiving.monitor.weight_watch import WeightWatch
 from misgiving.monitor.witness import Witness
+from misgiving.nn.conversion import rule_of
+from misgiving.nn.laplace import Laplace
+from misgiving.nn.linearised import Linearised
 from misgiving.utils.tensors import fingerprint, under, within
 
 
@@ -51,6 +55,7 @@ def stored(scorer: Scorer) -> tuple[dict[str, Any], dict[str, Tensor]]:
         "spaces": list(scorer.evidence.spaces),
         "novelty_tails": scorer.novelty.tails,
         "has_variance": scorer.has_variance,
+        "rule": scorer.extractor and rule_of(scorer.extractor.model),
         "model": scorer.extractor and scorer.extractor.map,
         "widths": list(scorer.widths.items()),
         "cues": cues,
@@ -107,17 +112,38 @@ def _extractor(manifest: Manifest, tensors: dict[str, Tensor], network: nn.Modul
     return Extractor(network, manifest.model, Witness(manifest.witness, backbone))
 
 
-def network_of(
-    manifest: Manifest, weights: dict[str, Tensor] | None, given: Any, title: str
-) -> tuple[nn.Module | None, WeightWatch | None]:
+def stored_posterior(model: nn.Module) -> dict[str, Tensor]:
+    return under("posterior", model.posterior_state()) if isinstance(model, Laplace) else {}
+
+
+def _as_it_was_fitted(model: nn.Module, stored: Bundle, title: str) -> nn.Module:
+    """With the bundle's posterior, if that has one. The weights of all rules are alike, so the rule is compared too."""
+    manifest, rule = stored.manifest, rule_of(model)
+    if (posterior := within("posterior", stored.tensors)) and (rule is None or isinstance(model, Laplace)):
+        bayesian = Laplace(model).eval()
+        bayesian.load_posteriors(posterior)
+        return bayesian
+    if rule and manifest.rule and rule != manifest.rule:
+        remedy = "Give the plain network" if posterior else f"Give convert(model, {manifest.rule})"
+        raise BundleError(f"{title} was fitted under {manifest.rule}, but this model has {rule}. {remedy}.")
+    if manifest.has_variance and not manifest.rule and any(isinstance(x, Linearised) for x in model.modules()):
+        raise BundleError(
+            f"{title} was fitted under a published rule, but this model has {rule}. Give "
+            "convert(model, rule='exvdp'), which was the default then, or name 'unvdp' or 'envdp' if you used that."
+        )
+    return model
+
+
+def network_of(stored: Bundle, given: Any, title: str) -> tuple[nn.Module | None, WeightWatch | None]:
     """The bundle's own network or the `given` one; and a watch on its weights, if the user can still change them."""
+    manifest, _, weights = stored
     given, preprocessing = given if isinstance(given, tuple) else (given, None)
     blueprint, other = (
         manifest.blueprint,
         BundleError(f"{title} was not fitted to this model: the fingerprint of the weights differs."),
     )
     if given is not None and not (blueprint and blueprint.own):
-        watch = WeightWatch(checked_module(given))
+        watch = WeightWatch(_as_it_was_fitted(checked_module(given), stored, title))
         if watch.fingerprint != manifest.weights_fingerprint:
             raise other
         return watch.model, watch

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from misgiving.features.reference import Reference
@@ -9,6 +10,8 @@ from misgiving.monitor.cues import Odds
 from misgiving.monitor.evidence import Evidence
 from misgiving.monitor.novelty import Novelty, novelty_weights
 from misgiving.monitor.risk import Cases, Risk, RiskFitting
+
+_STANDARD_ERRORS = 2
 
 
 class Weighing:
@@ -38,4 +41,16 @@ class Weighing:
             # Where a label may not be used, an error is an answer that the stress has changed.
             expected = reference.val_labels.where(taught, prediction)[rows]
             stressed = Cases(self.stressed_z, novelty(self.stressed_z)[2], outputs.prediction != expected)
-        return self.fitting.fit(Cases(*(values[taught] for values in clean)), stressed, used).calibrated_on(clean)
+        known = Cases(*(values[taught] for values in clean))
+        kept = [True] * len(self.cues) if used is None else used
+        proven = [keep and not cue.on_trial for cue, keep in zip(self.cues, kept, strict=True)]
+        risk = self.fitting.fit(known, stressed, proven)
+        if proven != list(kept):
+            rival, cases = self.fitting.fit(known, stressed, kept), [known] if stressed is None else [known, stressed]
+            risk = rival if _is_clearly_better(rival, risk, cases) else risk
+        return risk.calibrated_on(clean)
+
+
+def _is_clearly_better(rival: Risk, risk: Risk, cases: Sequence[Cases]) -> bool:
+    gains = torch.cat([risk.losses(part) - rival.losses(part) for part in cases])
+    return bool(gains.sum() > _STANDARD_ERRORS * gains.std() * len(gains) ** 0.5)

@@ -15,7 +15,8 @@ from misgiving.networks.builder import Builder
 from misgiving.networks.head import head, on_backbone
 from misgiving.networks.own import OwnSpec
 from misgiving.nn import ELU, BayesByBackprop, Ensemble, MCDropout, ReLU, convert
-from misgiving.nn.rules import RULES
+from misgiving.nn.conversion import RULE_NAMES
+from misgiving.nn.laplace import Laplace
 
 T = TypeVar("T")
 
@@ -49,8 +50,9 @@ METHODS: dict[str, Callable[..., nn.Module]] = {
     "plain": lambda make: make(),
     "mcdropout": lambda make, **options: MCDropout(make(), **options),
     "bbb": lambda make, **options: BayesByBackprop(make(), **options),
+    "laplace": lambda make: Laplace(make()),
     "ensemble": lambda make, members=5: Ensemble(make() for _ in range(members)),
-    **{rule: partial(_vdp, rule) for rule in RULES},
+    **{rule: partial(_vdp, rule) for rule in RULE_NAMES},
 }
 
 

@@ -11,7 +11,6 @@ from misgiving.nn.sampled import (
     MCDropout,
     Samples,
     logits_of,
-    predictive_variance_of,
 )
 from misgiving.nn.softmax import Softmax, log_odds, predictive_variance
 
@@ -33,5 +32,4 @@ __all__ = [
     "logits_of",
     "paper_penalty",
     "predictive_variance",
-    "predictive_variance_of",
 ]

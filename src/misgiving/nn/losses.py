@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from misgiving.errors import ConversionError
+from misgiving.nn.converted import Converted
 from misgiving.nn.moments import Moments
 from misgiving.nn.precision import in_float64
 from misgiving.nn.softmax import Softmax, log_odds, log_odds_variance
@@ -38,14 +40,22 @@ def gaussian_kl(means: Sequence[Tensor], variances: Sequence[Tensor]) -> Tensor:
     return (((ratio - ratio.log() - 1) * torch.cat(sharing)).sum() + (squares * ratio.new_tensor(fan_ins)).sum()) / 2
 
 
-def _gaussian_layers(network: nn.Module) -> list[GaussianWeights]:
-    return [layer for layer in network.modules() if isinstance(layer, GaussianWeights)]
+def means_and_variances(network: nn.Module) -> list[tuple[Tensor, Tensor]]:
+    """For each layer with Gaussian weights: their means, and a variance for each filter."""
+    found: list[tuple[Tensor, Tensor]] = []
+    for module in network.modules():
+        if isinstance(module, GaussianWeights):
+            found.append((module.layer.weight, module.weight_variance))
+        elif isinstance(module, Converted):
+            found += [(module.get_parameter(name), module.weight_variance(name)) for name in module.gaussian_weights]
+    if not found:
+        raise ConversionError("This loss needs a network from misgiving.convert.")
+    return found
 
 
 def kl_divergence(network: nn.Module) -> Tensor:
     """`gaussian_kl` of a VDP network."""
-    layers = _gaussian_layers(network)
-    return gaussian_kl([layer.layer.weight for layer in layers], [layer.weight_variance for layer in layers])
+    return gaussian_kl(*zip(*means_and_variances(network), strict=True))
 
 
 def gaussian_nll(logits: Moments, labels: Tensor) -> Tensor:
@@ -63,7 +73,6 @@ def gaussian_nll(logits: Moments, labels: Tensor) -> Tensor:
 def paper_penalty(network: nn.Module, by_fan_in: bool) -> Tensor:
     """The paper's R: over layers, ‖m‖² + f · mean(s − log s − 1), with f the fan-in or 1."""
     terms = []
-    for layer in _gaussian_layers(network):
-        s, mean = layer.weight_variance, layer.layer.weight
+    for mean, s in means_and_variances(network):
         terms.append(sum_of_squares(mean) + (mean[0].numel() if by_fan_in else 1) * (s - s.log() - 1).mean())
     return torch.stack(terms).sum()

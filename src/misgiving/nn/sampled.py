@@ -14,7 +14,7 @@ from misgiving.errors import ConfigError
 from misgiving.nn.draws import dropout_layers, fixed_dropout, fixed_generator
 from misgiving.nn.moments import Moments, mean_of
 from misgiving.nn.precision import in_float64
-from misgiving.nn.softmax import log_odds, predictive_variance
+from misgiving.nn.softmax import log_odds
 
 
 @dataclass(eq=False)
@@ -28,12 +28,15 @@ class Samples:
         """The logarithm of the mean probabilities."""
         return self.draws.log_softmax(-1).logsumexp(0) - math.log(len(self.draws))
 
-    def predictive_variance(self) -> Tensor:
-        """The variance of the predicted class's probability, taken from 1 − p, which does not saturate."""
+    def log_odds(self) -> Tensor:
+        """(draws, batch): those of the predicted class, in float64."""
         predicted = self.logits.argmax(1).repeat(len(self.draws))
         draws = in_float64(self.draws.flatten(0, 1))
-        odds = log_odds(draws, predicted.to(draws.device))
-        return (-odds).sigmoid().view(len(self.draws), -1).var(0)
+        return log_odds(draws, predicted.to(draws.device)).view(len(self.draws), -1)
+
+    def predictive_variance(self) -> Tensor:
+        """The variance of the predicted class's probability, taken from 1 − p, which does not saturate."""
+        return (-self.log_odds()).sigmoid().var(0)
 
 
 Belief = Tensor | Moments | Samples
@@ -42,12 +45,6 @@ Belief = Tensor | Moments | Samples
 def logits_of(belief: Belief) -> Tensor:
     """Differentiable logits from whatever a classifier returns."""
     return belief.logits if isinstance(belief, Samples) else mean_of(belief)
-
-
-def predictive_variance_of(belief: Belief) -> Tensor | None:
-    if isinstance(belief, Moments):
-        return predictive_variance(belief)
-    return belief.predictive_variance() if isinstance(belief, Samples) else None
 
 
 def check_count(count: int, what: str) -> int:

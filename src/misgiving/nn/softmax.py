@@ -49,14 +49,29 @@ def log_odds(logits: Tensor, classes: Tensor) -> Tensor:
     return logits.gather(1, classes.unsqueeze(1)).squeeze(1) - _rivals(logits, classes).logsumexp(1)
 
 
+def log_odds_gradient(logits: Tensor, classes: Tensor) -> Tensor:
+    return -_rivals(logits, classes).softmax(1).scatter(1, classes.unsqueeze(1), -1.0)
+
+
 def log_odds_variance(logits: Moments, classes: Tensor) -> Tensor:
     """The first-order variance of `log_odds`, from the whole covariance but with no class × class matrix."""
-    rivals = _rivals(logits.mean, classes).softmax(1)
-    return logits.variance_along(rivals.scatter(1, classes.unsqueeze(1), -1.0))
+    return logits.variance_along(log_odds_gradient(logits.mean, classes))
+
+
+def probability_variance(odds: Tensor, odds_variance: Tensor) -> Tensor:
+    """(p(1 − p))² times the variance of the log `odds`."""
+    return (odds.sigmoid() * (-odds).sigmoid()).square() * odds_variance
 
 
 def predictive_variance(logits: Moments) -> Tensor:
-    """The variance of the predicted class's probability, in float64: (p(1 − p))² times that of its log odds."""
+    """The variance of the predicted class's probability, in float64.
+
+    Args:
+        logits: What a converted network or a Laplace posterior returns.
+
+    Example:
+        >>> predictive_variance(bayesian(images))
+    """
     mean, predicted = in_float64(logits.mean), logits.mean.argmax(1)
     odds = log_odds(mean, predicted.to(mean.device))
-    return (odds.sigmoid() * (-odds).sigmoid()).square() * in_float64(log_odds_variance(logits, predicted))
+    return probability_variance(odds, in_float64(log_odds_variance(logits, predicted)))

@@ -15,18 +15,32 @@ from misgiving.nn.squares import sum_of_squares
 
 AnyConv = nn.Conv1d | nn.Conv2d
 
+_RELATIVE_VARIANCE = 1e-3
+
 
 def inverse_softplus(value: float) -> float:
     return value + math.log(-math.expm1(-value)) if value > 0 else -math.inf
 
 
+def starting_rho(weight: Tensor, variance: float | None) -> nn.Parameter:
+    """One for each row. Without a stated variance, a weight starts with noise of 3% of its layer's root mean square."""
+    if variance is None:
+        variance = _RELATIVE_VARIANCE * mean_square(weight)
+    return nn.Parameter(weight.new_full(weight.shape[:1], inverse_softplus(variance)))
+
+
+def mean_square(weight: Tensor) -> float:
+    """For a layer of zeros, that which keeps a signal's scale."""
+    return weight.detach().float().square().mean().item() or 1 / weight.shape[1:].numel()
+
+
 class GaussianWeights(nn.Module):
     """Wraps an ordinary layer, whose weights are the means. A bias has no variance."""
 
-    def __init__(self, layer: AnyConv | nn.Linear, variance: float) -> None:
+    def __init__(self, layer: AnyConv | nn.Linear, variance: float | None) -> None:
         super().__init__()
         self.layer = layer
-        self.rho = nn.Parameter(layer.weight.new_full(layer.weight.shape[:1], inverse_softplus(variance)))
+        self.rho = starting_rho(layer.weight, variance)
 
     @property
     def weight_variance(self) -> Tensor:
@@ -142,7 +156,7 @@ class Linear(GaussianWeights):
 
     layer: nn.Linear
 
-    def __init__(self, layer: nn.Linear, variance: float, hidden: bool = False, exact: bool = False) -> None:
+    def __init__(self, layer: nn.Linear, variance: float | None, hidden: bool = False, exact: bool = False) -> None:
         super().__init__(layer, variance)
         self.hidden, self.exact = hidden, exact or not hidden
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from misgiving.decisions.assessment import SCORES
+from misgiving.metrics.measurement import BAYESIAN_DETECTORS
 from misgiving.metrics.paired import auroc_difference, mean_difference
 from misgiving.metrics.ranking import Ranking
 from misgiving.metrics.thresholds import wrong
@@ -20,7 +21,6 @@ from misgiving.runs import REPORT, Run
 from misgiving.utils.files import atomic
 
 TABLES, AREAS = "benchmark.md", "benchmark.csv"
-_NO_PEERS = ("variance", "mutual_information")
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Task:
 
     @property
     def peers(self) -> list[str]:
-        return [name for name in self.detectors if not name.startswith(SCORES) and name not in _NO_PEERS]
+        return [name for name in self.detectors if not name.startswith(SCORES) and name not in BAYESIAN_DETECTORS]
 
     @property
     def title(self) -> str:

@@ -15,6 +15,7 @@ from misgiving.monitor import Monitor
 from misgiving.monitor.witness import Witness
 from misgiving.networks.backbone import TextBackbone
 from misgiving.networks.head import on_backbone
+from misgiving.nn.converted import Converted
 from misgiving.utils.batches import Inputs, columns_of
 
 OUTPUTS = ("prediction", "probabilities", "risk", "novelty", "verdict")
@@ -40,6 +41,9 @@ def _refuse_what_has_no_graph(monitor: Monitor, extractor: Extractor) -> None:
         "its witness reads texts": isinstance(extractor.witness, Witness) and extractor.witness.spec.backbone.text,
         "its network takes texts, and not tokens": (own and own.takes_texts)
         or (isinstance(kind, CustomInputs) and len(kind.ranges) < kind.format.count),
+        "its variance under rule='first_order' needs a backward pass, unlike that of a published rule": any(
+            isinstance(module, Converted) for module in extractor.model.modules()
+        ),
         "its network must run each input alone": extractor.map.one_at_a_time,
     }
     for cause, applies in obstacles.items():

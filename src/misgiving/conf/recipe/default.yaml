@@ -3,6 +3,7 @@ init_deviation: null
 init_variance: null
 
 epochs: ${pick:${net.name},{pretrained:20,contours:10},${pick:${data.family},{mnist:8,cifar10:40,audio:40,eeg:30,text:10},30}}
+plain_start: null
 vdp_steps: 100
 bfloat16: true
 batch_size: null  # 32 to 256, by the size of the training set

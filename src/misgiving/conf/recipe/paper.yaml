@@ -5,6 +5,7 @@ init_variance: ${pick:${data.family},{mnist:0.105083,cifar10:0.00100728}}  # sof
 
 epochs: ${pick:${data.family},{mnist:20,cifar10:500}}
 optimizer: adamw
+plain_start: null
 vdp_steps: null
 bfloat16: false
 batch_size: 50

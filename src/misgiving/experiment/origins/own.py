@@ -125,5 +125,6 @@ class Own(Origin):
 
     def train(self, module: Method, splits: Splits, log: Log) -> History:
         if self.untrained:
+            training.fit_posterior(self.config, module, splits)
             return []
         return training.train(self.config | {"own_code": self.identity()}, module, splits, log)

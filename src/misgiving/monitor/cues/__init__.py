@@ -2,7 +2,7 @@
 
 from misgiving.monitor.cues.appearance import Flatness, Layout, Texture
 from misgiving.monitor.cues.base import Cue
-from misgiving.monitor.cues.confidence import Energy, Odds, TopLogit, Variance
+from misgiving.monitor.cues.confidence import Energy, Odds, StandardMargin, TopLogit, Variance
 from misgiving.monitor.cues.latent import Latent, Magnitude
 from misgiving.monitor.cues.likeness import (
     Kernel,
@@ -20,7 +20,8 @@ DEFAULT_CUES: tuple[type[Cue], ...] = (
     *(Odds, KernelMargin, MeanMargin, Layout, WitnessMargin),
     *(Kernel, Neighbour, TopLogit, WitnessKernel),
     *(Texture, Flatness, Magnitude),
+    *(StandardMargin, Variance),
 )
 # The others can be asked for, and bundles of earlier releases name them.
-CUES = Registry[type[Cue]]("cue", *DEFAULT_CUES, Energy, Variance, Latent)
+CUES = Registry[type[Cue]]("cue", *DEFAULT_CUES, Energy, Latent)
 register = CUES.register

@@ -10,9 +10,9 @@ from torch import Tensor
 from misgiving.features import maps
 from misgiving.features.gaussians import Gaussians, principal_axes
 from misgiving.features.outputs import Outputs
-from misgiving.features.products import inner_products
 from misgiving.features.reference import Reference
 from misgiving.monitor.cues.base import Cue
+from misgiving.nn.products import inner_products
 from misgiving.utils.batches import in_blocks
 from misgiving.utils.tensors import under, within
 

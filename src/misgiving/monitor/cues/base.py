@@ -26,6 +26,7 @@ class Cue(nn.Module):
     tail: ClassVar[Tail] = "upper"  # the side on which it adds to `novelty`
     part: ClassVar[Part] = "content"  # of `novelty`
     in_risk: ClassVar[InRisk] = "always"
+    on_trial: ClassVar[bool] = False  # `risk` uses it only if it explains the errors better than chance would
     heavy_tailed: ClassVar[bool] = False  # dozens of deviations out on inputs that are still easy to classify
 
     def __init__(self, layer: str = "", **tensors: Tensor) -> None:

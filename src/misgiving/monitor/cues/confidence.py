@@ -57,6 +57,7 @@ class Variance(Cue):
     name = "variance"
     wording = "high variance"
     tail = None
+    on_trial = True
 
     @classmethod
     def fit(cls, reference: Reference) -> list[Self]:
@@ -67,3 +68,14 @@ class Variance(Cue):
         odds = outputs.log_odds
         squared_slope = (2 * (F.logsigmoid(odds) + F.logsigmoid(-odds))).exp()
         return (outputs.variance / squared_slope.clamp_min(1e-300)).clamp(1e-12, 1e12).log()
+
+
+class StandardMargin(Variance):
+    """Minus the prediction's log odds, in standard deviations."""
+
+    name = "standard_margin"
+    wording = "a margin that is small beside its variance"
+    heavy_tailed = True
+
+    def forward(self, outputs: Outputs) -> Tensor:
+        return -outputs.standard_margin

@@ -1,4 +1,4 @@
-"""The matrix product that feature detectors spend their time in."""
+"""The matrix product that feature detectors and curvatures spend their time in."""
 
 import torch
 import torch.nn.functional as F

@@ -1,0 +1,2 @@
+_target_: misgiving.models.FirstOrder
+name: first_order

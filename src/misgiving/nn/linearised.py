@@ -1,0 +1,89 @@
+"""A network with Gaussian weights, whose outputs have the exact first-order covariance J Σ Jᵀ."""
+
+import threading
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from misgiving.nn.first_order import Arguments, Call
+from misgiving.nn.modes import evaluating
+from misgiving.nn.posteriors import Posterior
+from misgiving.nn.preparation import plain_copy
+from misgiving.nn.recording import KnownOrders, Pass
+from misgiving.nn.structures import count_of, map_tensors, tensors_of, with_tensors
+
+_swapping_weights = threading.RLock()
+
+
+class Linearised(nn.Module):
+    """A copy of `model`, with the same names for its layers, that returns `Moments` in place of its tensors.
+
+    A subclass names the `gaussian_weights`, and gives the `posterior` of each.
+    """
+
+    rule: str
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        network = plain_copy(model)
+        if type(network).__module__.startswith("torch.nn.") and not any(network.children()):
+            network = nn.Sequential(network)  # a lone layer, which now has a name
+        # Shared and not registered as a child, so that no prefix comes before the names of layers and weights.
+        vars(self)["network"] = network
+        for table in ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set"):
+            vars(self)[table] = vars(network)[table]
+        self.gaussian_weights: list[str] = []
+        self.known_orders: KnownOrders = {}
+        self.train(model.training)
+
+    def __getattr__(self, name: str) -> Any:
+        """The network's own, such as the `config` of a Hugging Face model."""
+        if name.startswith("_") or "network" not in vars(self):
+            return super().__getattr__(name)
+        return getattr(vars(self)["network"], name)
+
+    def posterior(self, name: str) -> Posterior:
+        raise NotImplementedError
+
+    def owner_of(self, name: str) -> tuple[nn.Module, str]:
+        """The layer that holds a weight, and its name there."""
+        layer, _, own_name = name.rpartition(".")
+        return self.network.get_submodule(layer), own_name
+
+    def train(self, mode: bool = True) -> "Linearised":  # type: ignore[override]
+        self.network.train(mode)
+        self.training = mode
+        return self
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        differentiable, count = torch.is_grad_enabled(), count_of((args, kwargs))
+        with torch.inference_mode(False), torch.set_grad_enabled(differentiable):
+            # A copy, since the network may run again, and may change its inputs in place.
+            call = Call(self, map_tensors(Tensor.clone, (args, kwargs)), differentiable)
+        if self.training:
+            self.network.training = True
+            result = self.network(*args, **kwargs)
+        else:
+            call.recorded = self.record(call.arguments)
+            result = call.recorded.result
+        moments = [call.moments(x, place, count) for place, x in enumerate(tensors_of(result))]
+        return with_tensors(result, moments)
+
+    def record(self, arguments: Arguments) -> Pass:
+        """A pass in eval mode, with autograd's graph."""
+        weights: dict[str, Tensor] = {name: self.get_parameter(name) for name in self.gaussian_weights}
+        with torch.inference_mode(False), torch.enable_grad(), evaluating(self):
+            self.network.training = False
+            args, kwargs = map_tensors(Tensor.clone, arguments)
+            if frozen := {name: x.detach().requires_grad_() for name, x in weights.items() if not x.requires_grad}:
+                with _swapping_weights:
+                    result = torch.func.functional_call(self.network, frozen, args, kwargs)
+            else:
+                result = self.network(*args, **kwargs)
+        return Pass(result, count_of(arguments), weights | frozen, self.known_orders)
+
+
+def network_in(model: nn.Module) -> nn.Module:
+    """The module whose `forward` says what `model` takes."""
+    return model.network if isinstance(model, Linearised) else model

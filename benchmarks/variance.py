@@ -114,7 +114,8 @@ def speed() -> None:
 def memory() -> None:
     code = (
         "import torch, torchvision, misgiving; from misgiving.nn import predictive_variance\n"
-        "model, x = misgiving.convert(torchvision.models.resnet18()).eval(), torch.rand(int(sys.argv[1]), 3, 224, 224)\n"
+        "model = misgiving.convert(torchvision.models.resnet18()).eval()\n"
+        "x = torch.rand(int(sys.argv[1]), 3, 224, 224)\n"
         "with torch.no_grad(): predictive_variance(model(x))"
     )
     peaks = {count: measured(code, count)[1] for count in (1, 8, 16, 32, 64)}

@@ -35,10 +35,11 @@ def test_a_lone_logit_in_the_unit_interval_is_no_probability_and_squeeze_does_no
 
 
 @pytest.mark.parametrize(("classes", "last"), [(3, nn.Softmax(1)), (3, nn.LogSoftmax(1)), (1, nn.Sigmoid())])
-def test_a_final_softmax_or_sigmoid_does_not_change_the_variance(classes, last):
+@pytest.mark.parametrize("rule", ["first_order", "exvdp"])
+def test_a_final_softmax_or_sigmoid_does_not_change_the_variance(classes, last, rule):
     model, x, variances = nn.Sequential(nn.Linear(4, 5), nn.Tanh(), nn.Linear(5, classes)), torch.randn(6, 4), []
     for network in (model, nn.Sequential(model, last)):
-        variances.append(extractor_for(misgiving.convert(network), x)(x).variance)
+        variances.append(extractor_for(misgiving.convert(network, rule), x)(x).variance)
     assert (variances[0] > 0).all()
     torch.testing.assert_close(*variances, rtol=1e-3, atol=0)
 

@@ -214,13 +214,14 @@ def _patched(network):
     ],
 )
 @pytest.mark.parametrize("wrap", [lambda net: net, nn.DataParallel, lambda net: torch.compile(net, backend="eager")])
-def test_hooks_options_wrappers_and_computed_weights_keep_the_logits(change, wrap):
+@pytest.mark.parametrize("rule", ["first_order", "exvdp"])
+def test_hooks_options_wrappers_and_computed_weights_keep_the_logits(change, wrap, rule):
     network, x = WithOptions(nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(144, 3)), torch.rand(4, 1, 8, 8)
     change(network.eval())
     expected = network(x)
-    torch.testing.assert_close(convert(wrap(network), variance=0)(x).mean, expected)
+    torch.testing.assert_close(convert(wrap(network), rule, variance=0)(x).mean, expected)
     torch.testing.assert_close(network(x), expected)
-    converted = convert(wrap(network))
+    converted = convert(wrap(network), rule)
     converted(x).variance.sum().backward()
     assert [name for name, p in converted.named_parameters() if "rho" in name and p.grad.any()] == ["0.rho", "3.rho"]
 

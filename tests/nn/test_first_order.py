@@ -151,15 +151,16 @@ def test_the_covariance_is_that_of_the_jacobians(name, backward_passes):
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(
     st.sampled_from([1, 2]),
-    st.sampled_from([1, 2, 4]),
+    st.sampled_from([(4, 1), (8, 1), (4, 2), (4, 4)]),
     st.sampled_from([4, 32]),
     st.tuples(st.integers(1, 3), st.integers(1, 3), st.integers(0, 2), st.integers(1, 2)),
     st.sampled_from(["zeros", "reflect"]),
 )
-def test_any_convolution(axes, groups, filters, geometry, mode):
-    conv = (nn.Conv1d, nn.Conv2d)[axes - 1](4, filters, *geometry, groups, padding_mode=mode)
+def test_any_convolution(axes, inputs, filters, geometry, mode):
+    channels, groups = inputs
+    conv = (nn.Conv1d, nn.Conv2d)[axes - 1](channels, filters, *geometry, groups, padding_mode=mode)
     bayesian = converted(lambda: Wired(lambda m, x: m.a(x).tanh().flatten(2).sum(2)[:, 1:4].cumsum(1), a=conv))
-    x = torch.randn(3, 4, *(6, 5)[:axes]).double()
+    x = torch.randn(3, channels, *(6, 5)[:axes]).double()
     assert_same(bayesian(x).covariance_matrix(), by_jacobians(bayesian, x))
 
 

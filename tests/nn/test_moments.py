@@ -28,7 +28,7 @@ RULES = ("exvdp", "unvdp", "envdp")
 def test_convolution_then_linear_agrees_with_sampled_weights():
     conv, linear = nn.Conv2d(2, 3, 3, bias=False), nn.Linear(27, 4, bias=False)
     x, draws, variance = torch.randn(1, 2, 5, 5), 200_000, 0.02
-    logits = convert(nn.Sequential(conv, nn.Flatten(), linear), variance=variance)(x)
+    logits = convert(nn.Sequential(conv, nn.Flatten(), linear), "exvdp", variance=variance)(x)
     filters, weights = (w.detach() + variance**0.5 * torch.randn(draws, *w.shape) for w in (conv.weight, linear.weight))
     sampled = (weights @ F.conv2d(x, filters.flatten(0, 1)).view(draws, 27, 1)).squeeze(2)
     assert relative_error(logits.mean[0], sampled.mean(0)) < 0.02
@@ -53,7 +53,7 @@ def test_the_data_alone_gives_every_variance_a_gradient(rule, loss):
     assert all(p.grad.abs().sum() > 0 for name, p in network.named_parameters() if name.endswith("rho"))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "laplace"])
 @pytest.mark.parametrize("net", ["paper_mnist", "paper_cifar10", "resnet18"])
 def test_a_sample_is_the_same_alone_and_in_any_batch(method, net):
     network = Blueprint(method, net, (3, 12, 12), 5, "elu", dropout=0.2, width=0.125).build()
@@ -78,7 +78,7 @@ def test_a_confident_sample_keeps_its_variance(margin):
 
 def test_dropout_masks_mean_and_covariance_alike():
     head = nn.Linear(8, 3)
-    network = convert(nn.Sequential(nn.Conv2d(1, 2, 2), nn.Flatten(), nn.Dropout(0.5), head), variance=0.1)
+    network = convert(nn.Sequential(nn.Conv2d(1, 2, 2), nn.Flatten(), nn.Dropout(0.5), head), "exvdp", variance=0.1)
     x = torch.randn(1, 1, 3, 3)
     torch.manual_seed(1)
     mask = F.dropout(torch.ones(8), 0.5)

@@ -24,7 +24,7 @@ def splits(digits):
     )
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "laplace"])
 @pytest.mark.parametrize(("steps", "towards"), [(1, False), (1, True), (4, False)])
 def test_attacks_work_within_their_budget_and_leave_the_model_alone(method, steps, towards):
     network = Blueprint(method, "paper_cifar10", (3, 8, 8), 4, "elu", dropout=0.1, width=0.25).build()

@@ -51,7 +51,7 @@ class Converted(Linearised):
 
     def posterior(self, name: str) -> Posterior:
         variances = self.weight_variance(name)
-        columns = self.get_parameter(name).shape[1:].numel()
+        columns = getattr(*self.owner_of(name)).shape[1:].numel()
         return RowVariances(variances if variances.itemsize > 2 else variances.float(), columns)
 
     def _load_from_state_dict(self, state: Any, prefix: str, *args: Any) -> None:  # type: ignore[override]

@@ -114,7 +114,8 @@ def _variances(backward: Backward, posteriors: Mapping[str, Posterior], directio
         shares = []
         for name, gradients in backward(direction).items():
             parts = pieces(count, posteriors[name].values_per_input(gradients))
-            shares.append(torch.cat([posteriors[name].variance(gradients[part]) for part in parts]))
+            found = [posteriors[name].variance(gradients if len(parts) == 1 else gradients[part]) for part in parts]
+            shares.append(found[0] if len(parts) == 1 else torch.cat(found))
         return torch.stack(shares).sum(0) if shares else direction.new_zeros(count)
 
     return torch.stack([along(direction) for direction in directions.unbind(1)], 1)

@@ -10,6 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.grad import conv1d_weight, conv2d_weight, conv3d_weight
 
+_FEW_CHANNELS = 4
+
 
 class Gradients(ABC):
     """(inputs, rows, columns). A filter is a row, and its columns run over the kernel first and the channels last."""
@@ -96,7 +98,7 @@ class OfConvolution(Factored):
 
     @property
     def positions(self) -> int:
-        return self.output[0, :, 0].numel()
+        return self.output.shape[1] * self.output.shape[3:].numel()
 
     def rows(self) -> Tensor:
         return self.output.movedim(2, -1).flatten(1, -2)
@@ -104,14 +106,27 @@ class OfConvolution(Factored):
     def columns(self) -> Tensor:
         kernel, stride, padding, dilation = self.windows
         sides = [side for width in reversed(padding) for side in (width, width)]
-        patches = F.pad(self.source.movedim(2, -1), [0, 0, *sides]).unflatten(-1, (self.groups, -1))
+        # The copy runs along the channels, unless they are too few for that to be fast.
+        source = F.pad(self.source.contiguous(), sides) if self._has_few_channels else self.source
+        patches = source.movedim(2, -1) if self._has_few_channels else F.pad(source.movedim(2, -1), [0, 0, *sides])
+        patches = patches.unflatten(-1, (self.groups, -1))
         for axis, size in enumerate(kernel):
             step = dilation[axis]
             patches = patches.unfold(2 + axis, (size - 1) * step + 1, stride[axis])[..., ::step]
-        return patches.movedim(3 + len(kernel), -1).flatten(3 + len(kernel)).flatten(1, -2)
+        patches, places = patches.movedim(3 + len(kernel), -1), 2 + len(kernel)
+        if self._has_few_channels:
+            reordered = patches.permute(0, *range(places + 1, patches.dim()), *range(1, places + 1))
+            return reordered.reshape(len(patches), patches.shape[places + 1 :].numel(), -1).mT
+        return patches.flatten(places + 1).flatten(1, -2)
+
+    @property
+    def _has_few_channels(self) -> bool:
+        return self.source.shape[2] <= _FEW_CHANNELS and self.groups == 1
 
     def whole(self) -> Tensor:
         """With each input as a group of one convolution, which is two to three times as fast as unfolding."""
+        if self._has_few_channels:
+            return (self.columns().mT @ self.rows()).mT
         count, _, rows = self.output.shape[:3]
         output, source = (x.movedim((0, 2), (-2, -1)).flatten(-2).movedim(-1, 1) for x in (self.output, self.source))
         kernel, stride, padding, dilation = self.windows

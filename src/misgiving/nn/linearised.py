@@ -1,6 +1,7 @@
 """A network with Gaussian weights, whose outputs have the exact first-order covariance J Σ Jᵀ."""
 
 import threading
+from functools import reduce
 from typing import Any
 
 import torch
@@ -49,7 +50,10 @@ class Linearised(nn.Module):
     def owner_of(self, name: str) -> tuple[nn.Module, str]:
         """The layer that holds a weight, and its name there."""
         layer, _, own_name = name.rpartition(".")
-        return self.network.get_submodule(layer), own_name
+        # get_submodule's checks would add up to half of a small network's pass.
+        return reduce(
+            lambda module, part: module._modules[part], layer.split(".") if layer else [], self.network
+        ), own_name
 
     def train(self, mode: bool = True) -> "Linearised":  # type: ignore[override]
         self.network.train(mode)
@@ -72,7 +76,7 @@ class Linearised(nn.Module):
 
     def record(self, arguments: Arguments) -> Pass:
         """A pass in eval mode, with autograd's graph."""
-        weights: dict[str, Tensor] = {name: self.get_parameter(name) for name in self.gaussian_weights}
+        weights: dict[str, Tensor] = {name: getattr(*self.owner_of(name)) for name in self.gaussian_weights}
         with torch.inference_mode(False), torch.enable_grad(), evaluating(self):
             self.network.training = False
             args, kwargs = map_tensors(Tensor.clone, arguments)

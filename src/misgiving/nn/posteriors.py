@@ -54,7 +54,8 @@ class RowVariances(Posterior):
 
     def variance(self, gradients: Gradients) -> Tensor:
         if self._has_few_positions(gradients):
-            return torch.linalg.vecdot(*self.pair(gradients))
+            rows, columns = gradients.rows(), gradients.columns()
+            return ((rows * self.variances) @ rows.mT * (columns @ columns.mT)).sum((1, 2))
         return sum_of_squares(gradients.whole(), -1).squeeze(-1) @ self.variances
 
     def pair(self, gradients: Gradients) -> tuple[Tensor, Tensor]:

@@ -26,7 +26,7 @@ KnownOrders = dict[tuple[Any, ...], list[bool] | None]
 
 
 def _widened(x: Tensor) -> Tensor:
-    return x.to(torch.promote_types(x.dtype, torch.float32))
+    return x if x.itemsize > 2 else x.float()
 
 
 def _by_input(x: Tensor, count: int, interleaved: bool) -> Tensor:

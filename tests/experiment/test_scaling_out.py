@@ -52,6 +52,16 @@ def test_a_sweep_of_two_jobs_trains_their_model_once_and_compares_them(small, en
     assert (logs.count("Training plain"), logs.count("Reusing the weights")) == (1, 1)
 
 
+def test_a_sweep_outlives_a_job_that_is_killed(small, monkeypatch):
+    Path("doomed.py").write_text("import os\nclass Killed:\n    def __init__(*args): os.kill(os.getpid(), 9)")
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()), prepend=os.pathsep)
+    grid = ["model=plain", "model._target_=doomed.Killed,misgiving.models.Plain", "hydra.sweep.dir=grid"]
+    command = [sys.executable, "-m", "misgiving", "train", "launcher=local", *BARE, small, *grid]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and "the job 0_plain_digits failed: It was killed" in done.stderr, done.stderr
+    assert "The job 0_plain_digits failed" in Path("grid/report.html").read_text("utf-8")
+
+
 def test_two_nodes_that_torchrun_starts_make_one_run_folder(small):
     with socket.create_server(("127.0.0.1", 0)) as free:
         meeting = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}", "--nnodes=2"]

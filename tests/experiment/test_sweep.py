@@ -170,7 +170,13 @@ def test_names_stay_text_and_a_report_needs_no_model(digits, tmp_path):
     data = ["data=custom", "data.path=images", "shift=labelled", "shift.labelled.path=site.npz"]
     run_cli("train", *BARE, *data, "hydra.run.dir=run")
     page = Path("run/report.html").read_text("utf-8")
-    assert "<script" not in page and "&lt;script&gt;" in page and "http:" not in page and "https:" not in page
+    assert (
+        page.count("<script") == 1
+        and "<script>alert" not in page
+        and "&lt;script&gt;" in page
+        and "http:" not in page
+        and "https:" not in page
+    )
     assert pd.read_parquet("run/scores.parquet")["data_risk"].max() == 89
     for gone in ("run/bundle", "run/figures", "run/report.html", "outputs", "images"):
         Path(gone).rename(f"{Path(gone).name}.gone")

@@ -165,9 +165,11 @@ def test_a_seed_repeats_a_run(small):
 @pytest.mark.parametrize(
     ("overrides", "cause"),
     [
-        (["modle=envdp"], "modle"),
-        (["model=envpd"], "envpd"),
-        (["recipe.epoch=3"], "recipe.epoch"),
+        (["modle=envdp"], "Did you mean model?"),
+        (["model=envpd"], "Did you mean model=envdp?"),
+        (["recipe.epoch=3"], "Did you mean recipe.epochs?"),
+        (["epochs=3"], "Did you mean recipe.epochs?"),
+        (["model.draws=3"], "only with model=envdp"),
         (["recipe.epochs=many"], "epochs"),
         (["recipe.loss=elbow"], "elbow"),
         (["net.activation=rleu"], "rleu"),

@@ -13,7 +13,7 @@ from torchmetrics.functional.classification import binary_calibration_error
 from misgiving.decisions.sequential import DriftState, DriftTest
 from misgiving.metrics.calibration import calibration_error
 from misgiving.metrics.measurement import Measurement
-from misgiving.metrics.paired import auroc_difference
+from misgiving.metrics.paired import auroc, over_inputs
 from misgiving.metrics.ranking import Ranking, wilson_interval
 from misgiving.metrics.streams import Streams
 from misgiving.metrics.wilcoxon import first_rise
@@ -123,7 +123,7 @@ def test_augrc_equals_its_closed_form_and_paired_intervals_match_a_bootstrap(see
     first, second = ((shared + gain * positive + random.normal(size=400) / 2).round(1) for gain in (1.5, 1.0))
     error, area = positive.mean(), roc_auc_score(positive, first)
     assert Ranking.of(first, positive).augrc() == pytest.approx((1 - area) * error * (1 - error) + error**2 / 2)
-    gap = auroc_difference(first, second, positive)
+    gap = over_inputs(auroc(first, positive), auroc(second, positive))
     assert gap.value == pytest.approx(area - roc_auc_score(positive, second))
     resampled = [
         Ranking.of(first[rows], positive[rows]).auroc()[0] - Ranking.of(second[rows], positive[rows]).auroc()[0]

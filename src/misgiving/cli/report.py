@@ -9,6 +9,7 @@ from misgiving.report.comparison import compare
 from misgiving.report.publish import publish
 from misgiving.report.study import Study
 from misgiving.runs import RECORD, REPORT, Run, find_runs
+from misgiving.utils.console import say
 
 
 def run(arguments: Namespace) -> None:
@@ -27,6 +28,8 @@ def run(arguments: Namespace) -> None:
     own = [folder.resolve() for folder in arguments.folders] == [target.resolve()]
     if (target / REPORT).exists() and not (own or arguments.overwrite):
         raise ConfigError(f"{target} holds a report already. Choose another folder, or pass --overwrite.")
-    print(f"\nReport: {compare(list(runs.values()), target, failed).resolve()}")
+    for path, cause in failed.items():
+        say(f"The job {path.name} failed: {cause}")
+    compare(list(runs.values()), target, failed)
     if arguments.wandb:
         print(f"W&B report: {publish(Study(list(runs.values())))}")

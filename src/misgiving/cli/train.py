@@ -1,13 +1,18 @@
 """`misgiving train` and train.py."""
 
+import os
 import re
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import hydra
 from hydra.core.config_store import ConfigStore
+from hydra.errors import CompactHydraException
 
 import misgiving
+from misgiving.cli.mistyping import explained
+from misgiving.errors import ConfigError
 from misgiving.experiment import launchers
 from misgiving.experiment.task import task
 
@@ -55,8 +60,12 @@ def _offer_other_detectors(arguments: list[str]) -> None:
 
 def train(arguments: list[str]) -> None:
     sweep = any(word in ("-m", "--multirun") or word.startswith(("sweep=", "launcher=")) for word in arguments)
-    launchers.prepare(arguments)
     _offer_other_detectors(arguments)
     # Hydra reads sys.argv, and wants its overrides in one row.
     sys.argv = [sys.argv[0], *sorted((_quoted(argument, sweep) for argument in arguments), key=_is_override)]
-    hydra.main(str(CONF), "config", version_base="1.3")(task)()
+    # Hydra would print its own advice for a mistyped key, which is to add it with a plus.
+    with launchers.prepared(arguments), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
+        try:
+            hydra.main(str(CONF), "config", version_base="1.3")(task)()
+        except CompactHydraException as error:
+            raise ConfigError(explained(error, CONF)) from error

@@ -19,7 +19,7 @@ from misgiving.models import Method
 from misgiving.report.console import print_summary
 from misgiving.report.html import write_report
 from misgiving.report.study import Study
-from misgiving.runs import BUNDLE, FIGURES, REPORT, Run
+from misgiving.runs import FIGURES, REPORT, TABLES, Run
 from misgiving.runs.record import DataRecord, JobRecord
 from misgiving.utils.console import say
 from misgiving.utils.files import remove_partial
@@ -64,21 +64,21 @@ def run_job(config: Config, own_folder: Path, overrides: list[str], sweep: str |
         train=DataRecord(**splits.train.record()),
         notes=plan.notes,
     )
+    study = Study([Run(folder)])  # read only once the results are there
     with owning(folder):
         if processes.from_first(lambda: Run(folder).is_finished(job.key)):
             say(f"{folder} already holds this job's results.")
-            _report(folder)
+            _report(study, folder)
         else:
             with tracked(folder, config, sweep) as tracker:
                 history = source.record.history if source else origin.train(module, splits, tracker.log)
                 origin.complete(module)
                 job = job.model_copy(update={"wandb_id": tracker.id, "history": history})
                 _evaluate(Evaluation(folder, job, splits, plan, origin), module)
-                _report(folder)
+                _report(study, folder)
                 tracker.log_results(Run(folder))
     if processes.is_first() and not config["scores_only"]:
-        print_summary(Study([Run(folder)]))
-        print(f"\nBundle: {folder / BUNDLE}\nReport: {folder / REPORT}", flush=True)
+        print_summary(study, folder, briefly=sweep is not None)
 
 
 def _evaluate(evaluation: Evaluation, module: Method) -> None:
@@ -89,8 +89,9 @@ def _evaluate(evaluation: Evaluation, module: Method) -> None:
     make_trainer(evaluation.job.config, [evaluation], **fixed).test(module, batches, verbose=False)
 
 
-def _report(folder: Path) -> None:
+def _report(study: Study, folder: Path) -> None:
     if processes.is_first() and not (folder / REPORT).exists() and not Run(folder).config["scores_only"]:
         say("Writing the report")
         remove_partial(folder / FIGURES)
-        write_report(Study([Run(folder)]), folder)
+        remove_partial(folder / TABLES)
+        write_report(study, folder)

@@ -35,7 +35,7 @@ def _run(composed: DictConfig, folder: Path, overrides: list[str], sweep: str | 
 def task(config: DictConfig) -> None:
     """In a sweep, a failure is written into the job's folder and the other jobs go on."""
     from misgiving.experiment import processes
-    from misgiving.runs import FAILURE
+    from misgiving.runs import FAILURE, RECORD, UNFINISHED
 
     keep_freed_memory()
     for library in ("timm", "httpx", "httpx2"):  # Hydra would show each step that they log
@@ -47,6 +47,9 @@ def task(config: DictConfig) -> None:
             folder.rmdir()  # a sweep is a grid, but rows differ in their number of splits
         return
     try:
+        if in_sweep and not (folder / RECORD).exists() and processes.leads_its_command():
+            with atomic(folder / FAILURE) as path:  # beforehand, since a killed job can say nothing
+                path.write_text(UNFINISHED, "utf-8")
         _run(config, folder, list(hydra.overrides.task), Path(hydra.sweep.dir).name if in_sweep else None)
         (folder / FAILURE).unlink(missing_ok=True)
     except SystemExit as stop:

@@ -11,13 +11,16 @@ import pandas as pd
 
 from misgiving.decisions.assessment import SCORES
 from misgiving.metrics.measurement import BAYESIAN_DETECTORS
-from misgiving.metrics.paired import auroc_difference, mean_difference
+from misgiving.metrics.paired import Difference, auroc, over_inputs, over_seeds
 from misgiving.metrics.ranking import Ranking
+from misgiving.metrics.standings import LEVEL, holm
 from misgiving.metrics.thresholds import wrong
+from misgiving.report.console import print_lines, print_next, shown_path
 from misgiving.report.html import template
-from misgiving.report.publish import markdown
-from misgiving.report.tables import Table
+from misgiving.report.table import Table
+from misgiving.report.table_files import markdown, write_tables
 from misgiving.runs import REPORT, Run
+from misgiving.utils.console import listing
 from misgiving.utils.files import atomic
 
 TABLES, AREAS = "benchmark.md", "benchmark.csv"
@@ -56,13 +59,20 @@ class Task:
     def area(self, detector: str) -> str:
         return f"{self.areas[detector].mean():.4f}" if detector in self.detectors else "–"
 
+    @property
+    def best_peer(self) -> str:
+        return self.areas[self.peers].mean().idxmax()
+
+    def gap(self, ours: str, peer: str) -> Difference:
+        if len(self.splits) > 1:
+            return over_seeds(self.areas[ours].to_numpy(), self.areas[peer].to_numpy())
+        (table,) = self.splits
+        return over_inputs(*(auroc(table[name].to_numpy(), table["positive"].to_numpy()) for name in (ours, peer)))
+
     def lead(self, ours: str, peer: str) -> str:
         if ours not in self.detectors:
             return "–"
-        if len(self.splits) > 1:
-            gap = mean_difference((self.areas[ours] - self.areas[peer]).to_numpy())
-        else:
-            gap = auroc_difference(*(self.splits[0][name].to_numpy() for name in (ours, peer, "positive")))
+        gap = self.gap(ours, peer)
         return f"{gap.value:+.3f} [{gap.low:+.3f}, {gap.high:+.3f}]"
 
     def share(self, hits: str, among: str | None = None) -> str:
@@ -94,7 +104,7 @@ def _tasks(runs: list[Run]) -> tuple[list[Task], list[Task]]:
 
 
 def _novel_inputs(tasks: list[Task]) -> Iterator[Table]:
-    best = [task.areas[task.peers].mean().idxmax() for task in tasks]
+    best = [task.best_peer for task in tasks]
     header = [
         "Row",
         "Best peer",
@@ -157,13 +167,26 @@ def _ablation(score: str, tasks: list[Task]) -> Iterator[Table]:
         yield Table(f"{score} without each cue", "The change in its AUROC.", header, rows)
 
 
-def write_benchmark(runs: list[Run], folder: Path, failed: Mapping[Path, str]) -> Path:
-    """Prints the tables, and writes them as HTML and Markdown, with every AUROC as CSV."""
+def _outcome(ours: str, rival: str, tasks: list[Task]) -> str:
+    gaps = [task.gap(ours, "msp" if rival == "msp" else task.best_peer) for task in tasks]
+    signs = [np.sign(gap.value) * (p < LEVEL) for gap, p in zip(gaps, holm([gap.p for gap in gaps]), strict=True)]
+    lost = [task.title for task, sign in zip(tasks, signs, strict=True) if sign < 0]
+    return (
+        f"{ours} beats {rival} in {signs.count(1)} of {len(tasks)} rows, ties in {signs.count(0)} and loses in "
+        f"{len(lost)}{f' ({listing(lost)})' * bool(lost)}."
+    )
+
+
+def write_benchmark(runs: list[Run], folder: Path, failed: Mapping[Path, str]) -> None:
+    """Prints the outcome, and writes the tables, with every AUROC as CSV."""
     novel, errors = _tasks(runs)
     tables = [*(_novel_inputs(novel) if novel else []), *_errors(errors)]
     tables += [*_ablation("novelty", novel), *_ablation("risk", errors)]
     text = "\n\n".join(f"## {table.title}\n\n{table.caption}\n\n{markdown(table)}" for table in tables)
-    page = template("benchmark.html.j2").render(tables=tables, failed=failed)
+    kinds = ("Novel inputs", "novelty", "the best peer", novel), ("Errors", "risk", "msp", errors)
+    lines = [(heading, _outcome(ours, rival, tasks)) for heading, ours, rival, tasks in kinds if tasks]
+    page = template("benchmark.html.j2").render(lines=lines, tables=tables, failed=failed)
+    write_tables(tables, folder)
     areas = {(kind, task.name): task.areas for kind, tasks in (("novel", novel), ("errors", errors)) for task in tasks}
     files = {REPORT: page, TABLES: text + "\n"}
     if areas:
@@ -171,5 +194,7 @@ def write_benchmark(runs: list[Run], folder: Path, failed: Mapping[Path, str]) -
     for name, content in files.items():
         with atomic(folder / name) as path:
             path.write_text(content, "utf-8")
-    print(text.replace("\\", ""))
-    return folder / REPORT
+    print_lines("The benchmark", lines)
+    print_next(
+        f"Comparison: {shown_path(folder / REPORT)}", "To read the tables here", ["cat", shown_path(folder / TABLES)]
+    )

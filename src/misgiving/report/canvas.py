@@ -1,11 +1,14 @@
 """What all figures share."""
 
+import logging
 import textwrap
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
@@ -31,10 +34,21 @@ class Plot:
     caption: str
     figure: Figure
 
+    @property
+    def inches(self) -> float:
+        return self.figure.get_figwidth()
+
     def save(self, folder: Path) -> Path:
         """Write a PNG and a PDF; returns the PNG."""
+        logging.getLogger("fontTools").setLevel(logging.WARNING)  # Hydra would show each step of embedding a font
         png = folder / f"{self.name}.png"
-        with warnings.catch_warnings(), atomic(png) as picture, atomic(png.with_suffix(".pdf")) as drawing:
+        # TrueType, since publishers refuse the Type 3 fonts that matplotlib embeds by default.
+        with (
+            rc_context({"pdf.fonttype": 42}),
+            warnings.catch_warnings(),
+            atomic(png) as picture,
+            atomic(png.with_suffix(".pdf")) as drawing,
+        ):
             warnings.filterwarnings("ignore", "Glyph .* missing")
             self.figure.savefig(picture, format="png", dpi=110)
             self.figure.set_layout_engine("none")  # laying out is half the work, and is done
@@ -57,6 +71,15 @@ def panels(titles: list[str], columns: int = 4, width: float = 3.2, height: floa
         panel.spines[["top", "right"]].set_visible(False)
         panel.tick_params(labelsize=8)
     return figure, axes
+
+
+def legend_below(figure: Figure, axes: Sequence[Axes]) -> None:
+    """One for all panels, where it cannot hide any data. It has as many columns as fit."""
+    entries = {label: line for panel in axes for line, label in zip(*panel.get_legend_handles_labels(), strict=True)}
+    longest = max((len(line) for label in entries for line in label.splitlines()), default=0)
+    columns = max(1, min(len(entries), int(figure.get_figwidth() / (0.75 + 0.07 * longest))))
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
+    figure.set_figheight(figure.get_figheight() + 0.22 * -(-len(entries) // columns))
 
 
 def logarithmic(panel: Axes) -> None:

@@ -10,12 +10,13 @@ from misgiving.report.study import Study
 from misgiving.runs import Run
 
 
-def compare(runs: list[Run], folder: Path, failed: Mapping[Path, str]) -> Path:
-    """Prints the summary, and returns the report's file."""
+def compare(runs: list[Run], folder: Path, failed: Mapping[Path, str]) -> None:
+    """Writes the report, and prints its summary."""
     if (
         all(run.config["benchmark"]["row"] and run.config["scores_only"] for run in runs)
         and folder.resolve() != runs[0].folder.resolve()
     ):
-        return write_benchmark(runs, folder, failed)
-    print_summary(study := Study(runs))
-    return write_report(study, folder, failed)
+        write_benchmark(runs, folder, failed)
+        return
+    write_report(study := Study(runs), folder, failed)
+    print_summary(study, folder)

@@ -1,47 +1,86 @@
-"""The summary that a job prints."""
+"""The summary that a job or a sweep prints: about 20 lines of 80 columns, and then the command to try next."""
 
-from collections.abc import Iterator
+import shlex
+import textwrap
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from misgiving.report.contests import BASELINE, Contest
+from misgiving.report.headline import Line, of_the_contests, of_the_monitor, shipped_score, warnings
+from misgiving.report.standings import style_of
+from misgiving.report.study import Study
+from misgiving.runs import BUNDLE, REPORT
 
-from misgiving.report.headline import headline, not_applicable, warnings
-from misgiving.report.study import Study, Variant
-
-_NAMES_WIDTH, _SET_WIDTH = 26, 26  # characters
-_CAPTION = "TMR and FMR are the shares of errors and of correct answers above the paper's static threshold."
-_OF_ERRORS = (("tmr_static", "TMR", ".1%"), ("fmr_static", "FMR", ".1%"), ("failure_auroc", "AUROC", ".3f"))
-_OF_NOVELTY = (("auroc", "AUROC", ".4f"), ("aupr", "AUPR", ".3f"), ("fpr80", "FPR80", ".3f"))
-
-
-def _summaries(variant: Variant, width: int) -> Iterator[Table]:
-    """As many sets side by side as fit, so that no number is broken across lines."""
-    sets = [(name, _OF_ERRORS) for name in variant.names("corrupted") or ["test"]]
-    sets += [(name, _OF_NOVELTY) for name in variant.names("novel")]
-    at_once = max(1, (width - _NAMES_WIDTH) // _SET_WIDTH)
-    for start in range(0, len(sets), at_once):
-        table = Table("detector", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-        columns = [(name, *measure) for name, measures in sets[start : start + at_once] for measure in measures]
-        table.columns[0].no_wrap = True
-        for index, (name, _, title, _) in enumerate(columns):
-            table.add_column(Text(f"{name if index % 3 == 0 else ''}\n{title}"), justify="right", overflow="fold")
-        for detector in variant.detectors:
-            cells = (variant.text(name, detector, metric, style).split(":")[0] for name, metric, _, style in columns)
-            table.add_row(detector, *cells)
-        yield table
+_WIDTH = 80
+_MOST_TASKS, _MOST_NOTES = 5, 3
 
 
-def print_summary(study: Study) -> None:
-    console = Console(highlight=False, markup=False, emoji=False)
-    for variant in study.variants:
-        console.print(f"\n{variant.label}", style="bold")
-        for heading, sentence in headline(variant):
-            console.print(Text.assemble((f"{heading}. ", "bold"), sentence))
-        if len(study.variants) == 1:
-            console.print(*_summaries(variant, console.width), _CAPTION)
-    for note in not_applicable(study) if len(study.variants) == 1 else []:
-        console.print(note, style="dim")
-    for note in warnings(study):
-        console.print(note, style="yellow")
+def _wrapped(text: str) -> str:
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    kept_together = (
+        printable.replace(" ± ", "\xa0±\xa0").replace("(p = ", "(p\xa0=\xa0").replace("(p < ", "(p\xa0<\xa0")
+    )
+    return textwrap.fill(kept_together, _WIDTH, subsequent_indent="  ", break_on_hyphens=False).replace("\xa0", " ")
+
+
+def shown_path(path: Path) -> str:
+    return str(path.resolve().relative_to(Path.cwd()) if path.resolve().is_relative_to(Path.cwd()) else path)
+
+
+def print_lines(title: str, lines: Iterable[Line]) -> None:
+    print("", _wrapped(title), *(_wrapped(f"{heading}: {sentence}") for heading, sentence in lines), sep="\n")
+
+
+def print_next(places: str, purpose: str, command: Sequence[str]) -> None:
+    print(f"\n{places}\n{purpose}:\n  {shlex.join(command)}", flush=True)
+
+
+def _row(task: str, *cells: str) -> str:
+    return f"{task if len(task) < 34 else task[:32] + '…':<34}{cells[0]:>8}{cells[1]:>8}{cells[2]:>8}  {cells[3]}"[
+        :_WIDTH
+    ]
+
+
+def _contest_row(contest: Contest) -> str:
+    entries = contest.entry_of(shipped_score(contest)), contest.entry_of(BASELINE), contest.entries[0]
+    figures = ["–" if entry is None else format(entry.value, style_of("auroc")) for entry in entries]
+    task = contest.title.removeprefix("Finding ").capitalize()
+    return _row(task, *figures, contest.entries[0].detector + " (tie)" * (len(contest.best) > 1))
+
+
+def _print_tasks(study: Study) -> None:
+    if len(study.variants) > 1:
+        print_lines(study.title, of_the_contests(study)[-_MOST_TASKS:])
+    else:
+        print_lines(study.title, of_the_monitor(study.variants[0]))
+        if study.contests:
+            rows = map(_contest_row, study.contests[-_MOST_TASKS:])
+            print("", _row("AUROC", "monitor", BASELINE, "best", ""), *rows, sep="\n")
+    if (more := len(study.contests) - _MOST_TASKS) > 0:
+        print(f"The report has {more} more of these tasks.")
+
+
+def print_summary(study: Study, folder: Path, briefly: bool = False) -> None:
+    """`folder` holds the study's report. A sweep's jobs are told of `briefly`, since its own summary follows."""
+    report, first = shown_path(folder / REPORT), study.runs[0]
+    if briefly:
+        print_lines(study.title, of_the_monitor(study.variants[0])[:2])
+        print(f"Report: {report}", flush=True)
+        return
+    _print_tasks(study)
+    notes = warnings(study)
+    for note in notes[:_MOST_NOTES]:
+        print(_wrapped(f"Note: {note}"))
+    if len(notes) > _MOST_NOTES:
+        print(f"The report has {len(notes) - _MOST_NOTES} more notes.")
+    if folder.resolve() != first.folder.resolve():
+        best = study.contests[-1].entries[0].variant.runs[0] if study.contests else first
+        print_next(f"Comparison: {report}", *_next_for(best.folder, "the last task's best model"))
+    else:
+        print_next(f"Report: {report}", *_next_for(folder, "this model"))
+
+
+def _next_for(run: Path, model: str) -> tuple[str, list[str]]:
+    if not (run / BUNDLE).exists():
+        return f"To write the report of {model}", ["misgiving", "report", shown_path(run)]
+    return f"To judge your own inputs with {model}", ["misgiving", "score", shown_path(run), "FILES"]

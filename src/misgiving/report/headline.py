@@ -1,68 +1,143 @@
 """What a report says first, and what it must not leave unsaid."""
 
-from misgiving.report.study import Study, Variant
-from misgiving.report.tables import PERCENT
+from collections.abc import Iterator
+
+from misgiving.metrics.standings import LEVEL, Gap
+from misgiving.report.contests import BASELINE, Contest, Entry
+from misgiving.report.standings import figure_of, p_text, style_of
+from misgiving.report.study import Study
+from misgiving.report.table import PERCENT
+from misgiving.report.variant import Variant
+from misgiving.utils.console import listing
+
+Line = tuple[str, str]
+
+_TIES_NAMED, _FAILURES_NAMED = 3, 3
+_NOTABLE_SHARE = 0.05  # of a set, accepted although wrong or novel
+_NOTABLY_MORE = 2  # times the share on clean data, or the allowed rate
 
 
-def _leader(variant: Variant, name: str, metric: str, style: str = ".3f") -> str:
-    measured = [detector for detector in variant.detectors if variant.values(name, detector, metric)]
-    if not measured:
-        return ""
-    best = max(measured, key=lambda detector: variant.mean(name, detector, metric))
-    return f" The highest here is {best} at {variant.text(name, best, metric, style)}."
-
-
-def _accepted(variant: Variant, name: str) -> str:
-    text, accepted = variant.text, variant.mean(name, "monitor", "accepted_count")
-    opening = f"The monitor accepts {text(name, 'monitor', 'accepted', PERCENT)} of the inputs"
-    if not accepted > 0:  # none, or a run of release 0.1
-        return f"{opening}."
-    wrong = variant.mean(name, "monitor", "accepted_error_count")
+def _accuracy(variant: Variant) -> str:
+    count, classes = variant.mean("test", "model", "count"), len(variant.runs[0].record.classes)
     return (
-        f"{opening}, and {text(name, 'monitor', 'accepted_error', '.2%', True)} of those are wrong "
-        f"({wrong:,.0f} of {accepted:,.0f})."
+        f"The model is right on {variant.text('test', 'model', 'accuracy', '.2%')} of {count:,.0f} clean test inputs, "
+        f"and on {variant.text('test', 'model', 'lowest_recall', PERCENT)} in the worst of {classes:,} classes."
     )
 
 
-def headline(variant: Variant) -> list[tuple[str, str]]:
-    """A heading and a few sentences for the clean test set and each corrupted and novel one."""
-    record, text = variant.runs[0].record, variant.text
-    allowed = f"{record.rates['reject_rate']:.1%} was allowed"
-    if not record.promise:
-        allowed = f"{record.rates['flag_rate']:.1%} and {record.rates['reject_rate']:.1%} were allowed"
-    lines = [
-        (
-            "Clean test data",
-            f"{_accepted(variant, 'test')} Accuracy is {text('test', 'model', 'accuracy', '.2%', True)} on all, and "
-            f"{text('test', 'model', 'lowest_recall', PERCENT)} in the worst class. The monitor flags "
-            f"{text('test', 'monitor', 'flagged', PERCENT)} and rejects "
-            f"{text('test', 'monitor', 'rejected', PERCENT)}, where {allowed}.",
-        )
-    ]
-    if record.promise:
-        lines.append(("The promise", f"{record.promise[0].upper()}{record.promise[1:]}."))
-    for name in variant.names("corrupted") or ["test"]:
-        if variant.values(name, "risk", "failure_auroc"):
-            shifted = f"{_accepted(variant, name)} Accuracy is {text(name, 'model', 'accuracy', PERCENT)} on all. "
-            lines.append(
-                (
-                    f"Errors on {name}",
-                    f"{shifted * (name != 'test')}The AUROC of risk is "
-                    f"{text(name, 'risk', 'failure_auroc', interval=True)}, against "
-                    f"{text(name, 'msp', 'failure_auroc')} for msp.{_leader(variant, name, 'failure_auroc')}",
-                )
-            )
+def _acceptance(variant: Variant) -> str:
+    accepted, flagged, rejected = (
+        variant.text("test", "monitor", x, PERCENT) for x in ("accepted", "flagged", "rejected")
+    )
+    count, wrong = (variant.mean("test", "monitor", f"accepted_{x}") for x in ("count", "error_count"))
+    opening = f"The monitor flags {flagged}, rejects {rejected} and accepts {accepted}."
+    if not count > 0:  # none, or a run of release 0.1
+        return opening
+    share = variant.text("test", "monitor", "accepted_error", ".2%")
+    return f"{opening} Of the accepted answers, {share} are wrong ({wrong:,.0f} of {count:,.0f})."
+
+
+def _slipping_through(variant: Variant, name: str) -> float:
+    """The share of all the set's inputs that are accepted and wrong."""
+    return variant.mean(name, "monitor", "accepted_error_count") / variant.mean(name, "model", "count")
+
+
+def _failures(variant: Variant) -> Iterator[tuple[float, str]]:
+    """With the share of inputs that each concerns. A shift of several levels is named by its worst."""
     for name in variant.names("novel"):
-        lines.append(
-            (
-                f"Novel inputs from {name}",
-                f"The monitor accepts {text(name, 'monitor', 'accepted', PERCENT)} of them, and rejects "
-                f"{text(name, 'monitor', 'rejected', PERCENT)}. The AUROC of novelty is "
-                f"{text(name, 'novelty', 'auroc', '.4f', True)}, against {text(name, 'msp', 'auroc', '.4f')} for msp."
-                f"{_leader(variant, name, 'auroc', '.4f')}",
-            )
-        )
+        if (accepted := variant.mean(name, "monitor", "accepted")) >= _NOTABLE_SHARE:
+            yield 1 + accepted, f"It accepts {accepted:.0%} of the novel inputs from {name}."
+    least, worst = (
+        max(_NOTABLE_SHARE, _NOTABLY_MORE * _slipping_through(variant, "test")),
+        dict[str, tuple[float, str]](),
+    )
+    for entry in variant.sets("corrupted", "perturbed"):
+        if (share := _slipping_through(variant, entry.name)) >= least:
+            kind = entry.shift or entry.name
+            worst[kind] = max(worst.get(kind, (0.0, "")), (share, entry.name))
+    for share, name in worst.values():
+        wrong, accepted = (variant.mean(name, "monitor", metric) for metric in ("accepted_error", "accepted"))
+        yield share, f"On {name} it accepts {accepted:.0%}, of which {wrong:.0%} are wrong."
+    rates, stopped = variant.runs[0].record.rates, variant.mean("test", "monitor", "highest_right_stopped")
+    if stopped > 2 * _NOTABLY_MORE * ((rates["flag_rate"] or 1) + (rates["reject_rate"] or 0)):
+        yield 0, f"In one class it stops {stopped:.0%} of the right answers."
+
+
+def _where_it_fails(variant: Variant) -> str:
+    if failures := [sentence for _, sentence in sorted(_failures(variant), reverse=True)]:
+        return " ".join(failures[:_FAILURES_NAMED])
+    if not variant.names("corrupted", "perturbed", "novel"):
+        return "It was tested on clean data alone. Add a shift to see where it fails."
+    return f"On no tested shift does it let through {_NOTABLE_SHARE:.0%} of the inputs as novel or as further errors."
+
+
+def _chance(gap: Gap) -> str:
+    p = p_text(max(gap.p_inputs, gap.p_seeds or 0))
+    return f"p {p[0]} {p[1:]}" if p.startswith("<") else f"p = {p}"
+
+
+def _gap_text(contest: Contest, gap: Gap) -> str:
+    return f"{100 * abs(gap.value):.2f} points" if contest.task == "accuracy" else f"{abs(gap.value):.4f}"
+
+
+def _outcome(contest: Contest) -> str:
+    first, second = contest.entries[:2]
+    figure = f"{contest.metric_title} {figure_of(contest, first)}"
+    assert second.to_best is not None
+    if len(best := contest.best) == 1:
+        lead = f"{_gap_text(contest, second.to_best)} ahead of {contest.name_of(second)}"
+        return f"{contest.name_of(first)} wins with {figure}, {lead} ({_chance(second.to_best)})."
+    tied = listing([contest.name_of(entry) for entry in best[1:]], _TIES_NAMED - contest.has_several_models)
+    text = f"A tie: {contest.name_of(first)} has the best {figure}, but does not clearly beat {tied}."
+    if all(entry.to_best.p_inputs < LEVEL for entry in best[1:] if entry.to_best):
+        text += " Its lead holds on these test inputs, so more seeds may settle it."
+    return text
+
+
+def _against_baseline(contest: Contest, entry: Entry | None) -> str:
+    if entry is None or (gap := entry.to_baseline) is None:
+        return ""
+    if not gap.is_real:
+        return f" {entry.detector} ties with {BASELINE}."
+    relation = "beats" if gap.value > 0 else "is behind"
+    return f" {entry.detector} {relation} {BASELINE} by {abs(gap.value):{style_of('auroc')}} AUROC ({_chance(gap)})."
+
+
+def of_the_monitor(variant: Variant) -> list[Line]:
+    lines = [("Accuracy", _accuracy(variant)), ("What is accepted", _acceptance(variant))]
+    if promise := variant.runs[0].record.promise:
+        lines.append(("The promise", f"{promise[0].upper()}{promise[1:]}."))
+    return [*lines, ("Where the monitor fails", _where_it_fails(variant))]
+
+
+def shipped_score(contest: Contest) -> str:
+    return "novelty" if contest.task == "novel" else "risk"
+
+
+def of_the_contests(study: Study) -> list[Line]:
+    """For one model, the score that its bundle ships is set against the baseline; for several, the best one is."""
+    lines = []
+    for contest in study.contests:
+        shown = contest.entries[0] if contest.has_several_models else contest.entry_of(shipped_score(contest))
+        lines.append((contest.title, _outcome(contest) + _against_baseline(contest, shown)))
     return lines
+
+
+def headline(study: Study) -> list[Line]:
+    """A heading and a few sentences for each question."""
+    return (of_the_monitor(study.variants[0]) if len(study.variants) == 1 else []) + of_the_contests(study)
+
+
+def how_to_read(study: Study) -> str:
+    seeds = "other test inputs and for other seeds"
+    if all(len(variant.seeds) == 1 for variant in study.variants):
+        seeds = "other test inputs; with one seed, another training run may still differ"
+    return (
+        f"risk and novelty are the monitor's scores, and {BASELINE} is the model's confidence. AUROC is the chance "
+        "that an error or a novel input scores higher than a good one. AUGRC is the share of inputs that are kept and "
+        f"wrong, averaged over all thresholds. A lead counts if, at a level of {LEVEL:.0%} for each task, it would "
+        f"hold for {seeds}. Brackets hold 95% intervals, and ± is the standard deviation over seeds."
+    )
 
 
 def warnings(study: Study) -> list[str]:
@@ -73,9 +148,8 @@ def warnings(study: Study) -> list[str]:
 def not_applicable(study: Study) -> list[str]:
     return list(
         dict.fromkeys(
-            f"{detector} does not apply to {variant.label}: {reason}."
-            for variant in study.variants
-            for run in variant.runs
+            f"{detector} does not apply to {run.config['model']['name']}: {reason}."
+            for run in study.runs
             for detector, reason in run.record.not_applicable.items()
         )
     )

@@ -1,9 +1,10 @@
 """report.html: one file that needs no network."""
 
 import base64
+import hashlib
 import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -14,33 +15,61 @@ import pandas as pd
 from PIL import Image
 
 from misgiving import runs
-from misgiving.report import paper_figures, score_figures, tables, trust
+from misgiving.report import paper_figures, published, score_figures, standings, sweep_figures, tables, trust
 from misgiving.report.canvas import Plot
-from misgiving.report.headline import headline, not_applicable, warnings
-from misgiving.report.study import Study, Variant
+from misgiving.report.headline import headline, how_to_read, not_applicable, warnings
+from misgiving.report.study import Study
+from misgiving.report.table import Table
+from misgiving.report.table_files import write_tables
+from misgiving.report.variant import Variant
 from misgiving.utils.files import atomic
 from misgiving.utils.spreadsheet import as_text_cell
 
-COMPARISON = "comparison.csv"
+Maker = Callable[[Study], Iterator[Table | Plot]]
 
-# Section: what it shows of any study, and what it adds for a single run.
-_SECTIONS: dict[str, tuple[list[Any], list[Any]]] = {
-    "Acceptance": ([tables.acceptance], []),
-    "The paper's tables": ([tables.paper_thresholds, tables.paper_rates], []),
-    "The paper's figures": ([paper_figures.against_snr, paper_figures.by_corruption, paper_figures.counts], []),
-    "Detectors": (
-        [tables.error_detection, tables.novelty_detection],
-        [score_figures.roc, score_figures.histograms, score_figures.risk_coverage],
-    ),
-    "Other sources": ([trust.counterfactual, trust.controls, trust.generalisation], []),
-    "Streams": ([tables.streams], [score_figures.streams]),
-    "Calibration": ([tables.calibration], [score_figures.reliability_diagram]),
-    "Details": ([tables.perturbations, tables.by_class, tables.groups, tables.sources], []),
+COMPARISON = "comparison.csv"
+_MOST_PANELS = 6  # variants in the paper's figures; beyond that, each job's own report has them
+
+
+def _of_one_run(make: Callable[[Variant], Iterator[Plot]]) -> Maker:
+    return lambda study: make(study.variants[0]) if len(study.runs) == 1 else iter([])
+
+
+def _of_few_models(make: Maker) -> Maker:
+    return lambda study: make(study) if len(study.variants) <= _MOST_PANELS else iter([])
+
+
+# The first section is open, and the others are folded.
+_SECTIONS: dict[str, list[Maker]] = {
+    "Overview": [
+        tables.acceptance,
+        score_figures.risk_coverage,
+        sweep_figures.leaders,
+        sweep_figures.against_a_setting,
+    ],
+    "Who won": [standings.overview, standings.rankings, standings.tests, tables.by_distance],
+    "Beside the published figures": [published.beside_ours],
+    "Scores": [_of_one_run(score_figures.roc), _of_one_run(score_figures.histograms)],
+    "The Bayesian paper's tables and figures": [
+        tables.paper_thresholds,
+        tables.paper_rates,
+        *map(_of_few_models, (paper_figures.against_snr, paper_figures.by_corruption, paper_figures.counts)),
+    ],
+    "Other sources": [trust.counterfactual, trust.controls, trust.generalisation],
+    "Streams": [tables.streams, _of_one_run(score_figures.streams)],
+    "Calibration": [tables.calibration, _of_one_run(score_figures.reliability_diagram)],
+    "Noise, classes and groups": [tables.perturbations, tables.by_class, tables.groups],
+    "Data": [tables.sources],
 }
 
 
 def template(name: str) -> jinja2.Template:
-    return jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True).get_template(name)
+    """Its page may run the script that sorts tables, and no other."""
+    script = Path(__file__).with_name("sorting.js").read_text("utf-8")
+    known = {"script": script, "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}
+    return jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True).get_template(
+        name, globals=known
+    )
 
 
 def embedded(png: bytes) -> str:
@@ -78,34 +107,31 @@ def _gallery(variant: Variant) -> Iterator[dict[str, Any]]:
         yield {"title": f"{name}: least trusted, by {score}", "cards": cards[len(cards) // 2 :][::-1]}
 
 
-def _sections(study: Study, figures: Path) -> Iterator[tuple[str, list[dict[str, Any]]]]:
-    for title, (general, single) in _SECTIONS.items():
-        items = [item for make in general for item in make(study)]
-        if len(study.runs) == 1:
-            items += [item for make in single for item in make(study.variants[0])]
-        blocks = [
-            {"plot": item, "image": embedded(item.save(figures).read_bytes())}
-            if isinstance(item, Plot)
-            else {"table": item}
-            for item in items
-        ]
-        if blocks:
-            yield title, blocks
+def _block(item: Table | Plot, figures: Path) -> dict[str, Any]:
+    return (
+        {"plot": item, "image": embedded(item.save(figures).read_bytes())}
+        if isinstance(item, Plot)
+        else {"table": item}
+    )
 
 
-def write_report(study: Study, folder: Path, failed: Mapping[Path, str] | None = None) -> Path:
-    """Write report.html and figures/ into `folder`; for several runs, also comparison.csv."""
-    (folder / runs.FIGURES).mkdir(parents=True, exist_ok=True)
+def write_report(study: Study, folder: Path, failed: Mapping[Path, str] | None = None) -> None:
+    """Write report.html, figures/ and tables/ into `folder`; for several runs, also comparison.csv."""
+    sections = {title: [item for make in makers for item in make(study)] for title, makers in _SECTIONS.items()}
+    write_tables([item for items in sections.values() for item in items if isinstance(item, Table)], folder)
     page = template("report.html.j2").render(
         study=study,
-        headlines=[(variant, headline(variant)) for variant in study.variants],
+        lines=headline(study),
+        how_to_read=how_to_read(study),
         warnings=[
             *warnings(study),
             *(f"The job {path.name} failed: {cause}" for path, cause in (failed or {}).items()),
         ],
         not_applicable=not_applicable(study),
         accounts={run.record.train.fingerprint: run.record for run in study.runs if run.record.account}.values(),
-        sections=list(_sections(study, folder / runs.FIGURES)),
+        sections={
+            title: [_block(x, folder / runs.FIGURES) for x in items] for title, items in sections.items() if items
+        },
         gallery=list(_gallery(study.variants[0])) if len(study.runs) == 1 else [],
         link=lambda run: quote(Path(os.path.relpath(run.folder / runs.REPORT, folder)).as_posix()),
     )
@@ -117,4 +143,3 @@ def write_report(study: Study, folder: Path, failed: Mapping[Path, str] | None =
             )
     with atomic(folder / runs.REPORT) as path:
         path.write_text(page, "utf-8")
-    return folder / runs.REPORT

@@ -5,8 +5,20 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 
-from misgiving.report.canvas import BLACK, BLUE, GREEN, ORANGE, VERMILION, Plot, literal, logarithmic, panels
-from misgiving.report.study import Study, Variant
+from misgiving.report.canvas import (
+    BLACK,
+    BLUE,
+    GREEN,
+    ORANGE,
+    VERMILION,
+    Plot,
+    legend_below,
+    literal,
+    logarithmic,
+    panels,
+)
+from misgiving.report.study import Study
+from misgiving.report.variant import Variant
 
 _MEANS = (
     ("mean", "all", BLACK, "o"),
@@ -45,12 +57,7 @@ def against_snr(study: Study) -> Iterator[Plot]:
         )
         for panel, (variant, shift) in zip(axes, cases, strict=True):
             _draw_snr(panel, variant, shift)
-        entries = {
-            label: line for panel in axes for line, label in zip(*panel.get_legend_handles_labels(), strict=True)
-        }
-        figure.legend(
-            entries.values(), entries, loc="outside lower center", ncols=5 if len(cases) > 2 else 2, frameon=False
-        )
+        legend_below(figure, axes)
         caption = "The perturbation grows from left to right. A curve without a star has no significant level."
         yield Plot("snr", "Mean score against signal-to-noise ratio", caption, figure)
 
@@ -71,7 +78,7 @@ def by_corruption(study: Study) -> Iterator[Plot]:
                 panel.set_xticks(places, [literal(group) for group in groups], rotation=40, ha="right")
                 panel.set_ylabel(f"mean {score}")
                 logarithmic(panel)
-            figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+            legend_below(figure, axes)
             caption = "A missing bar means that the corruption caused no error."
             yield Plot(f"corruptions_{name}", f"Mean score for each corruption of {name}", caption, figure)
 
@@ -98,7 +105,7 @@ def counts(study: Study) -> Iterator[Plot]:
             panel.set(xlabel="inputs above the threshold")
             panel.margins(x=0.12)
             panel.invert_yaxis()
-        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+        legend_below(figure, axes)
         caption = (
             "The score is the variance, or msp if the model has none. On a corrupted set, true positives are errors "
             "and false positives correct answers; on a novel set they are novel and clean inputs."

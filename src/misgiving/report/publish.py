@@ -1,23 +1,15 @@
 """A comparison as a W&B report."""
 
-import re
 from typing import Any
 
 from misgiving.errors import ConfigError
-from misgiving.report.headline import headline, warnings
+from misgiving.report import published, standings, tables
+from misgiving.report.headline import headline, how_to_read, warnings
 from misgiving.report.study import Study
-from misgiving.report.tables import HEADLINE, Table
+from misgiving.report.table_files import as_markdown, markdown
 from misgiving.utils.extras import require
 
-
-def _literal(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|$])", r"\\\1", " ".join(text.split()))
-
-
-def markdown(table: Table) -> str:
-    rule = [":--" if index < table.labels else "--:" for index in range(len(table.header))]
-    lines = [[_literal(cell) for cell in table.header], rule, *([_literal(cell) for cell in row] for row in table.rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+_TABLES = (tables.acceptance, standings.overview, published.beside_ours, tables.paper_thresholds, tables.paper_rates)
 
 
 def publish(study: Study) -> str:
@@ -25,12 +17,10 @@ def publish(study: Study) -> str:
     wr = require("wandb_workspaces.reports.v2", "reports")
     import wandb
 
-    blocks: list[Any] = [wr.H1("Verdict")]
-    for variant in study.variants:
-        lines = [f"- **{_literal(heading)}.** {_literal(sentence)}" for heading, sentence in headline(variant)]
-        blocks += [wr.H2(variant.label), wr.MarkdownBlock("\n".join(lines))]
+    lines = [f"- **{as_markdown(heading)}.** {as_markdown(sentence)}" for heading, sentence in headline(study)]
+    blocks: list[Any] = [wr.H1("In short"), wr.MarkdownBlock("\n".join(lines)), wr.P(how_to_read(study))]
     blocks += [wr.CalloutBlock(note) for note in warnings(study)]
-    for table in (table for make in HEADLINE for table in make(study)):
+    for table in (table for make in _TABLES for table in make(study)):
         blocks += [wr.H2(table.title), wr.P(table.caption), wr.MarkdownBlock(markdown(table))]
     settings = study.runs[0].config["logger"]
     try:

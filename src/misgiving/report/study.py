@@ -5,11 +5,11 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
+from misgiving.report.contests import Contest, contests_of
+from misgiving.report.variant import Variant
 from misgiving.runs import Run
-from misgiving.runs.record import SetRecord
 
 _SETTINGS = ("witness", "model", "net", "recipe", "monitor", "statistical", "streams")
 _UNSHOWN = ("seed", "model", "shift", "detector", "logger", "sweep", "store", "evaluate", "data.root", "data.download")
@@ -31,82 +31,6 @@ def _identity(run: Run) -> str:
 
 
 @dataclass(eq=False)
-class Variant:
-    label: str
-    runs: list[Run]
-
-    @cached_property
-    def metrics(self) -> pd.DataFrame:
-        """One row for each seed, set, detector and metric. Jobs that share a model repeat the clean test set."""
-        table = pd.concat([run.metrics.assign(seed=run.config["seed"]) for run in self.runs])
-        return table.drop_duplicates(["seed", "set", "detector", "metric"], keep="last")
-
-    @cached_property
-    def _entries(self) -> dict[tuple[str, str, str], list[tuple[float, str]]]:
-        entries: dict[tuple[str, str, str], list[tuple[float, str]]] = {}
-        for name, detector, metric, value, note in zip(
-            *(self.metrics[c].tolist() for c in self.metrics.columns[:5]), strict=True
-        ):
-            entries.setdefault((name, detector, metric), []).append((value, note))
-        return entries
-
-    def values(self, name: str, detector: str, metric: str) -> list[float]:
-        """The defined values, one for each seed."""
-        return [value for value, note in self._entries.get((name, detector, metric), []) if not note]
-
-    def by_seed(self, name: str, detector: str, metric: str) -> dict[int, float]:
-        table = self.metrics.dropna(subset="value")
-        rows = table[(table["set"] == name) & (table["detector"] == detector) & (table["metric"] == metric)]
-        return dict(zip(rows["seed"], rows["value"], strict=True))
-
-    def mean(self, name: str, detector: str, metric: str) -> float:
-        values = self.values(name, detector, metric)
-        return float(np.mean(values)) if values else np.nan
-
-    def text(self, name: str, detector: str, metric: str, style: str = ".3f", interval: bool = False) -> str:
-        """Mean ± sd over seeds; for one seed the value, with its 95% `interval` if asked; or why it is undefined."""
-        entries, values = self._entries.get((name, detector, metric)), self.values(name, detector, metric)
-        if not values:
-            return f"undefined: {entries[0][1]}" if entries else "–"
-        text = format(np.mean(values), style)
-        if len(values) > 1:
-            text += f" ± {np.std(values, ddof=1):{style}}"
-        elif interval and self.values(name, detector, f"{metric}_low"):
-            low, high = (self.mean(name, detector, f"{metric}_{end}") for end in ("low", "high"))
-            text += f" [{low:{style}}, {high:{style}}]"
-        return text + ("" if entries and len(values) == len(entries) else f" ({len(values)} of the seeds)")
-
-    @cached_property
-    def seeds(self) -> list[int]:
-        return sorted({run.config["seed"] for run in self.runs})
-
-    @cached_property
-    def detectors(self) -> list[str]:
-        return list(dict.fromkeys(name for run in self.runs for name in run.record.detectors))
-
-    @property
-    def own_score(self) -> str:
-        """What the paper's tables and figures show for this model."""
-        return "variance" if "variance" in self.detectors else "msp"
-
-    def sets(self, *roles: str) -> list[SetRecord]:
-        return list({s.name: s for run in self.runs for s in run.record.sets if s.role in roles}.values())
-
-    def names(self, *roles: str) -> list[str]:
-        return [entry.name for entry in self.sets(*roles)]
-
-    def groups(self, name: str, column: str) -> dict[str, str]:
-        """For each value of a further column of a set, the name of its rows in the metrics."""
-        prefix = f"{name}/{column}="
-        found = [
-            group
-            for group in self.metrics["set"].unique()
-            if group.startswith(prefix) and "/severity=" not in group[len(prefix) :]
-        ]
-        return {group.removeprefix(prefix): group for group in found}
-
-
-@dataclass(eq=False)
 class Study:
     runs: list[Run]
 
@@ -118,12 +42,15 @@ class Study:
         common = set.intersection(*(set(_shown_overrides(run)) for run in self.runs))
         variants, used = [], Counter[str]()
         for runs in groups.values():
-            label = " ".join(
-                [runs[0].config["model"]["name"], *(o for o in _shown_overrides(runs[0]) if o not in common)]
-            )
+            settings = [override for override in _shown_overrides(runs[0]) if override not in common]
+            label = " ".join([runs[0].config["model"]["name"], *settings])
             used[label] += 1
-            variants.append(Variant(label if used[label] == 1 else f"{label} ({used[label]})", runs))
+            variants.append(Variant(label if used[label] == 1 else f"{label} ({used[label]})", settings, runs))
         return variants
+
+    @cached_property
+    def contests(self) -> list[Contest]:
+        return contests_of(self.variants)
 
     @property
     def title(self) -> str:

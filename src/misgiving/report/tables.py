@@ -1,26 +1,18 @@
-"""The report's tables, as text that HTML, the console and W&B all show."""
+"""The report's tables of plain metrics."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from misgiving.metrics.measurement import DISTANCE_GROUPS
-from misgiving.report.study import Study, Variant
+from misgiving.report.study import Study
+from misgiving.report.table import COUNT, PERCENT, SCORE, Table
+from misgiving.report.variant import Variant
+from misgiving.utils.console import listing
 
-PERCENT, SCORE, COUNT = ".1%", ".3g", ",.0f"
-
-
-@dataclass(frozen=True)
-class Table:
-    """The first `labels` columns hold names, the others numbers."""
-
-    title: str
-    caption: str
-    header: list[str]
-    rows: list[list[str]]
-    labels: int = 1
+OF_NOVELTY = {"auroc": "AUROC", "aupr": "AUPR", "fpr80": "FPR80", "fpr95": "FPR95"}
+_OWN_SCORE = "The own score is the variance, or msp if the model has none."
 
 
-def _joined(variant: Variant, name: str, detector: str, metrics: tuple[str, ...], style: str) -> str:
+def joined(variant: Variant, name: str, detector: str, metrics: tuple[str, ...], style: str) -> str:
     texts = [variant.text(name, detector, metric, style) for metric in metrics]
     return texts[0] if len(set(texts)) == 1 and not texts[0][0].isdigit() else " / ".join(texts)
 
@@ -47,7 +39,7 @@ def paper_thresholds(study: Study) -> Iterator[Table]:
         for name in novel:
             row.append(variant.text(name, detector, "mean", SCORE))
             row += [
-                _joined(variant, name, detector, (f"tp_{kind}", f"fp_{kind}"), COUNT)
+                joined(variant, name, detector, (f"tp_{kind}", f"fp_{kind}"), COUNT)
                 for kind in ("static", "statistical")
             ]
         rows.append(row)
@@ -74,7 +66,7 @@ def paper_rates(study: Study) -> Iterator[Table]:
             [variant.label, detector]
             + [variant.text(source, "model", "accuracy", ".2%") for source in ("test", name)]
             + [
-                _joined(variant, name, detector, (f"tmr_{kind}", f"fmr_{kind}"), PERCENT)
+                joined(variant, name, detector, (f"tmr_{kind}", f"fmr_{kind}"), PERCENT)
                 for kind in ("static", "statistical")
             ]
             + [variant.text(name, detector, "failure_auroc", interval=True)]
@@ -86,52 +78,22 @@ def paper_rates(study: Study) -> Iterator[Table]:
 def _by_detector(
     title: str, caption: str, name: str, variants: list[Variant], metrics: dict[str, str], style: str
 ) -> Table:
-    """A row for each detector. One variant gets a column for each metric; several get one column each."""
-    first = next(iter(metrics))
-    detectors = list(dict.fromkeys(d for variant in variants for d in variant.detectors))
-    if len(variants) == 1:
-        rows = [
-            [d, *(variants[0].text(name, d, m, style, m == first and "auroc" in m) for m in metrics)] for d in detectors
-        ]
-        return Table(title, caption, ["Detector", *metrics.values()], rows)
-    shown = tuple(metrics)[:3]
-    rows = [[d, *(_joined(variant, name, d, shown, style) for variant in variants)] for d in detectors]
-    caption = f"{' / '.join(metrics[metric] for metric in shown)}. {caption}"
-    return Table(title, caption, ["Detector", *(variant.label for variant in variants)], rows)
+    rows = [
+        [variant.label, detector, *(variant.text(name, detector, metric, style) for metric in metrics)]
+        for variant in variants
+        for detector in variant.detectors
+    ]
+    return Table(title, caption, ["Model", "Detector", *metrics.values()], rows, 2)
 
 
-def error_detection(study: Study) -> Iterator[Table]:
-    metrics = {
-        "failure_auroc": "AUROC",
-        "failure_aupr": "AUPR",
-        "augrc": "AUGRC",
-        "aurc": "AURC",
-        "failure_fpr95": "FPR95",
-    }
-    caption = (
-        "Errors are the positive class. Averaged over all coverages, AUGRC is the share of all inputs that are kept "
-        "and wrong, and AURC the error rate among those kept. For both, lower is better."
-    )
-    for name, variants in study.having("clean", "corrupted").items():
-        yield _by_detector(f"Detecting errors on {name}", caption, name, variants, metrics, ".3f")
-
-
-def novelty_detection(study: Study) -> Iterator[Table]:
-    metrics = {"auroc": "AUROC", "aupr": "AUPR", "fpr80": "FPR80", "fpr95": "FPR95"}
-    caption = (
-        "Novel inputs are the positive class. FPR80 is the share of clean inputs flagged when 80% of novel ones are."
-    )
-    for name, variants in study.having("novel").items():
-        yield _by_detector(
-            f"Detecting novel inputs: {name} against the test set", caption, name, variants, metrics, ".4f"
-        )
+def by_distance(study: Study) -> Iterator[Table]:
+    caption = "Plain means, as OpenOOD reports them."
     for distance, group in DISTANCE_GROUPS.items():
         names = {s.name: None for variant in study.variants for s in variant.sets("novel") if s.distance == distance}
-        if len(study.having("novel")) > 1 and names:
+        if len(names) > 1:
             variants = [variant for variant in study.variants if variant.values(group, "msp", "auroc")]
-            yield _by_detector(
-                f"Mean over the {distance} novel sets: {', '.join(names)}", caption, group, variants, metrics, ".4f"
-            )
+            title = f"Mean over the {distance} novel sets: {', '.join(names)}"
+            yield _by_detector(title, caption, group, variants, OF_NOVELTY, ".4f")
 
 
 def streams(study: Study) -> Iterator[Table]:
@@ -144,7 +106,7 @@ def streams(study: Study) -> Iterator[Table]:
     }
     for name, variants in study.having("novel").items():
         if variants := [variant for variant in variants if variant.values(name, "novelty", "stream_error_p95")]:
-            delays = ", ".join(f"{v.text(name, 'novelty', 'stream_delay', '.1f')} ({v.label})" for v in variants)
+            delays = listing([f"{v.text(name, 'novelty', 'stream_delay', '.1f')} ({v.label})" for v in variants], 6)
             caption = (
                 "A stream's error is its share of wrong drift decisions. "
                 f"Novel inputs that pass before novelty raises the alarm, on average: {delays}."
@@ -172,32 +134,23 @@ def calibration(study: Study) -> Iterator[Table]:
 
 
 def perturbations(study: Study) -> Iterator[Table]:
-    sets = study.having("perturbed")
-    if len(study.variants) == 1:
-        (variant,) = study.variants
-        scores = list(dict.fromkeys([variant.own_score, "msp", "novelty"]))
-        header = [
-            "SNR, dB",
-            "Accuracy",
-            *(f"Failure AUROC, {detector}" for detector in scores),
-            "Not accepted: errors / correct",
+    header = ["Model", "Set", "SNR, dB", "Accuracy", "Accepted", "Wrong among those"]
+    header += [f"Failure AUROC, {score}" for score in ("own score", "msp", "risk")]
+    rows = [
+        [
+            variant.label,
+            name,
+            variant.text(name, "model", "snr", ".1f"),
+            variant.text(name, "model", "accuracy", PERCENT),
         ]
-        rows = [
-            [name, variant.text(name, "model", "snr", ".1f"), variant.text(name, "model", "accuracy", PERCENT)]
-            + [variant.text(name, detector, "failure_auroc").split(":")[0] for detector in scores]
-            + [
-                " / ".join(
-                    variant.text(name, "monitor", f"{rate}_shipped", PERCENT).split(":")[0] for rate in ("tmr", "fmr")
-                )
-            ]
-            for name in sets
-        ]
-        caption = "A metric is undefined where all answers are right, or all are wrong."
-    else:
-        header, caption = [variant.label for variant in study.variants], "Accuracy."
-        rows = [[name, *(v.text(name, "model", "accuracy", PERCENT) for v in study.variants)] for name in sets]
+        + [variant.text(name, "monitor", metric, PERCENT).split(":")[0] for metric in ("accepted", "accepted_error")]
+        + [variant.text(name, score, "failure_auroc").split(":")[0] for score in (variant.own_score, "msp", "risk")]
+        for variant in study.variants
+        for name in variant.names("perturbed")
+    ]
     if rows:
-        yield Table("Noise and attacks", caption, ["Set", *header], rows)
+        caption = f"{_OWN_SCORE} An AUROC is undefined where all answers are right, or all are wrong."
+        yield Table("Noise and attacks", caption, header, rows, 2)
 
 
 def acceptance(study: Study) -> Iterator[Table]:
@@ -254,7 +207,7 @@ def groups(study: Study) -> Iterator[Table]:
             if rows:
                 yield Table(
                     f"{name} by {column}",
-                    "The own score is the variance, or msp if the model has none.",
+                    _OWN_SCORE,
                     header,
                     rows,
                     2,
@@ -268,7 +221,3 @@ def sources(study: Study) -> Iterator[Table]:
             rows[name, entry.fingerprint] = [name, entry.origin, entry.fingerprint, f"{entry.count:,}"]
     caption = "Every figure in this report was measured on these inputs. A copy or a subset is not the official set."
     yield Table("Data", caption, ["Set", "Source", "Fingerprint", "Inputs"], list(rows.values()), 3)
-
-
-Maker = Callable[[Study], Iterator[Table]]
-HEADLINE: tuple[Maker, ...] = (acceptance, paper_thresholds, paper_rates, error_detection, novelty_detection)

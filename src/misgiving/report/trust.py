@@ -6,8 +6,9 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from misgiving.report.canvas import BLUE, Plot, panels
-from misgiving.report.study import Study, Variant
-from misgiving.report.tables import PERCENT, Table
+from misgiving.report.study import Study
+from misgiving.report.table import PERCENT, Table
+from misgiving.report.variant import Variant
 
 _FEWEST_MODELS = 5
 _PLOTTED = ("msp", "trust_lapse", "novelty")

@@ -10,7 +10,7 @@ from misgiving.decisions.assessment import CAUSES
 from misgiving.decisions.error_bound import SCOPE, Promise
 from misgiving.metrics.ranking import wilson_interval
 from misgiving.report.html import embedded, shown, template
-from misgiving.report.tables import Table
+from misgiving.report.table import Table
 from misgiving.review.figures import over_time
 from misgiving.review.totals import ALARMS, Totals
 

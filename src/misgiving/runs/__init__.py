@@ -20,9 +20,10 @@ from misgiving.runs.record import RunRecord
 RECORD, CONFIG, FAILURE = "run.json", "config.yaml", "failed.txt"
 SCORES, CALIBRATION, METRICS = "scores.parquet", "calibration.parquet", "metrics.csv"
 GALLERY, STREAMS, BUNDLE, REPORT, FIGURES = "gallery.npz", "streams.npz", "bundle", "report.html", "figures"
-LEFT_OUT = "left_out.csv"
+LEFT_OUT, TABLES = "left_out.csv", "tables"
+UNFINISHED = "It was killed before it had finished, or is still running."
 _MEASURED = (CONFIG, SCORES, CALIBRATION, METRICS, GALLERY, STREAMS, BUNDLE, RECORD)
-_RESULTS = (REPORT, FIGURES, LEFT_OUT, *_MEASURED)
+_RESULTS = (REPORT, FIGURES, TABLES, LEFT_OUT, *_MEASURED)
 _EARLIER = "earlier"
 
 
@@ -44,6 +45,10 @@ class Run:
     @cached_property
     def scores(self) -> pd.DataFrame:
         return self._read(SCORES, pd.read_parquet)
+
+    def scores_of(self, sets: list[str], columns: list[str]) -> pd.DataFrame:
+        """A part of `scores` that is not kept, since a sweep has many."""
+        return self._read(SCORES, lambda path: pd.read_parquet(path, columns=columns, filters=[("set", "in", sets)]))
 
     @cached_property
     def metrics(self) -> pd.DataFrame:

@@ -1,12 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test
+.PHONY: run test docs
 
 run: .venv/installed
 	$(BIN)/python train.py $(ARGS)
 
-test: .venv/installed-dev
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
+
+test: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache --no-logo

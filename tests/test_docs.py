@@ -1,11 +1,13 @@
 """Runs every command and every piece of Python in the manual, on small stand-ins for the data and short schedules."""
 
+import inspect
 import io
 import re
 import shlex
 import shutil
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from support import QUICK, REPOSITORY, composed, run_cli, tone, write_class_fold
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
+import misgiving
 from misgiving.cli.train import CONF
 from misgiving.networks.pretrained import DEFAULT_SOURCES
 from misgiving.runs import find_runs
@@ -91,6 +94,8 @@ def run_line(line, monkeypatch):
         # One seed, and for the long studies no shift.
         arguments = [re.sub(r"^(seed=0),.*", r"\1", word) for word in arguments]
         fewer = [] if "sweep=" not in line else ["seed=0"] + ["shift=none"] * bool(re.search("paper|abla|lapse", line))
+        fewer += ["scores_only=true"] * ("sweep=" in line)  # the comparison is still built
+        fewer += ["recipe.plain_start.epochs=1"] * ("cifar10_cpu" in line)
         fewer += ["row=digits", "data.split_seed=0,1"] * ("sweep=real_world" in line)
         run_cli("train", *SHORT, *arguments[1:], *fewer, *(QUICK if "warm_start=" in line else []))
     else:
@@ -125,9 +130,22 @@ def test_every_ready_sweep_is_in_an_example():
     assert shown == {path.stem for path in (CONF / "sweep").glob("*.yaml")}
 
 
+def test_the_reference_documents_each_argument_with_an_example():
+    entries = re.findall(
+        r"^::: (\S+)(?:\n +.*?)*?(?:members: \[(.*)\])?$(?!\n )", (REPOSITORY / "docs/api.md").read_text(), re.M
+    )
+    assert {f"misgiving.{name}" for name in misgiving.__all__} <= {name for name, _ in entries}
+    found = [resolve_name(f"{name}.{part}".rstrip(".")) for name, parts in entries for part in parts.split(", ")]
+    functions = [function for function in found if inspect.isfunction(function) or inspect.ismethod(function)]
+    assert len(functions) > 20
+    for function in functions:
+        named = set(re.findall(r"^ +\**(\w+): ", function.__doc__, re.MULTILINE))
+        assert named == set(inspect.signature(function).parameters) - {"self"} and ">>>" in function.__doc__, function
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         if anchor:

@@ -16,7 +16,9 @@ _LATER_COLUMNS = ("cause", "content", "appearance", "alarm")
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """Arrays with an entry for each input. One that could not be used has NaN scores and the prediction "" or −1.
+    """What `assess` returns: arrays with an entry for each input, such as `prediction`, `verdict` and `risk`.
+
+    An input that could not be used has NaN scores and the prediction "" or −1.
 
     `probabilities` and `prediction_set` are inputs × `classes`; there is no set unless the monitor has seen labels.
     `nearest` are the ids of the three nearest training examples, and `nearest_classes` their classes. `variance` comes
@@ -65,6 +67,9 @@ class Assessment:
         """One value an input in each, ready for `pandas.DataFrame`.
 
         The probabilities become `confidence`, and the prediction set its class names with | between them.
+
+        Example:
+            >>> pandas.DataFrame(monitor.assess(batch).columns())
         """
         arrays = self._arrays()
         columns = {name: arrays[name] for name in _FIRST_COLUMNS if name in arrays}

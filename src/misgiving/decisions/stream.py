@@ -42,6 +42,15 @@ class Stream:
             self._start(calibration)
 
     def update(self, batch: Any, sample_rate: float | None = None) -> Assessment:
+        """Judge the next inputs. The result is that of `assess`, with `alarm`, `drift` and `mistrust`.
+
+        Args:
+            batch: As for `Monitor.assess`, in the order of time.
+            sample_rate: As for `Monitor.assess`.
+
+        Example:
+            >>> stream.update(frames).alarm
+        """
         return self.follow(self._assess(batch, sample_rate))
 
     def follow(self, result: Assessment) -> Assessment:
@@ -60,7 +69,14 @@ class Stream:
         return replace(result, verdict=verdict, cause=cause, reason=reason, drift=drift, alarm=alarm, mistrust=mistrust)
 
     def save(self, path: str | Path) -> None:
-        """Write the state, for `Monitor.stream(resume=path)`."""
+        """Write the state, for `Monitor.stream(resume=path)`.
+
+        Args:
+            path: The JSON file to write.
+
+        Example:
+            >>> stream.save("stream.json")
+        """
         with self._lock:
             self._catch_up()
             state = {"format": FORMAT, "calibration": self._digest, "recent": self._sequential.recent.tolist()}

@@ -156,7 +156,10 @@ class Monitor:
             train_labels: Its class numbers, or its names together with `classes`.
             val: The same for clean data that the classifier was not trained on.
             val_labels: Its labels, if there are any.
-            options: Those of `fit`.
+            **options: Those of `fit`.
+
+        Example:
+            >>> Monitor.from_outputs(Outputs.of(train_features, train_logits), train_labels, val, val_labels)
         """
         return cls.fit(None, [(train, train_labels)], [(val, val_labels)], **options)
 
@@ -203,7 +206,14 @@ class Monitor:
             sample_rate: That of signals, as for `assess`.
             max_error: As for `fit`, on data like this. Labels that `fit` has used to weigh its cues do not count.
             coverage: As for `fit`. Either of the two also renews the prediction sets and the estimate of accuracy.
-            flag_rate: As for `fit`; by default it stays as it is. So do `reject_rate`, `drift_rate` and `window`.
+            flag_rate: As for `fit`; by default it stays as it is.
+            reject_rate: As for `fit`; by default it stays as it is.
+            drift_rate: As for `fit`; by default it stays as it is.
+            window: As for `fit`; by default it stays as it is.
+
+        Example:
+            >>> monitor.calibrate(site_images, flag_rate=0.1)
+            >>> monitor.calibrate(labelled_loader, max_error=0.02)
         """
         batch_format = self.kind.batch_format if self.kind else BatchFormat()
         is_single = self.kind.is_single if self.kind else lambda _: False
@@ -304,14 +314,29 @@ class Monitor:
         return self._judged((take(inputs, usable) if problems else inputs) if usable else None).with_rejected(problems)
 
     def stream(self, resume: str | Path | None = None) -> Stream:
-        """A stream of inputs in time order: a new one, or the one that `Stream.save` wrote to `resume`."""
+        """A stream, which judges inputs in the order of time and raises alarms.
+
+        Args:
+            resume: A file that `Stream.save` wrote, to go on from.
+
+        Example:
+            >>> stream = monitor.stream()
+            >>> stream.update(batch).alarm
+        """
         stream = Stream(self.assess, lambda: self.calibration)
         if resume is not None:
             stream.restore(resume)
         return stream
 
     def save(self, folder: str | Path) -> None:
-        """Write a bundle. A user's own network is not in it, only the fingerprint of its weights."""
+        """Write a bundle. A user's own network is not in it, only the fingerprint of its weights.
+
+        Args:
+            folder: A new or empty folder, or an earlier bundle, which is replaced.
+
+        Example:
+            >>> monitor.save("my_bundle")
+        """
         weights = self.scorer.extractor.model.state_dict() if self.holds_weights and self.scorer.extractor else None
         if self.watch:
             self.watch.check_all()

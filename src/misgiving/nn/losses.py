@@ -23,6 +23,13 @@ def expected_cross_entropy(logits: Moments, labels: Tensor) -> Tensor:
 
     −log p is softplus(−m) for the log odds m. The probit approximation, integrated, puts its expectation at
     κ·softplus(−m/κ) with κ = √(1 + π·var(m)/8).
+
+    Args:
+        logits: What a converted network returns.
+        labels: The class numbers.
+
+    Example:
+        >>> expected_cross_entropy(bayesian(images), labels).backward()
     """
     kappa = (1 + math.pi / 8 * log_odds_variance(logits, labels)).sqrt()
     return (kappa * F.softplus(-log_odds(logits.mean, labels) / kappa)).mean()
@@ -54,12 +61,27 @@ def means_and_variances(network: nn.Module) -> list[tuple[Tensor, Tensor]]:
 
 
 def kl_divergence(network: nn.Module) -> Tensor:
-    """`gaussian_kl` of a VDP network."""
+    """The divergence of a network's weights from the prior N(0, 1 / fan-in), summed over all weights.
+
+    Args:
+        network: What `convert` returned.
+
+    Example:
+        >>> loss = fit + 0.01 * kl_divergence(bayesian) / len(train_set)
+    """
     return gaussian_kl(*zip(*means_and_variances(network), strict=True))
 
 
 def gaussian_nll(logits: Moments, labels: Tensor) -> Tensor:
-    """The paper's rᵀ(Σ + εI)⁻¹r + log det(Σ + εI) after the softmax, with r = p − onehot, averaged over the batch."""
+    """The paper's rᵀ(Σ + εI)⁻¹r + log det(Σ + εI) after the softmax, with r = p − onehot, averaged over the batch.
+
+    Args:
+        logits: What a converted network returns.
+        labels: The class numbers.
+
+    Example:
+        >>> gaussian_nll(bayesian(images), labels).backward()
+    """
     out = Softmax()(logits)
     classes = out.mean.shape[1]
     # float64: Σ is singular and its entries reach 10³, so float32 rounding can outweigh ε.
@@ -71,7 +93,15 @@ def gaussian_nll(logits: Moments, labels: Tensor) -> Tensor:
 
 
 def paper_penalty(network: nn.Module, by_fan_in: bool) -> Tensor:
-    """The paper's R: over layers, ‖m‖² + f · mean(s − log s − 1), with f the fan-in or 1."""
+    """The paper's R: over layers, ‖m‖² + f · mean(s − log s − 1), with f the fan-in or 1.
+
+    Args:
+        network: What `convert` returned.
+        by_fan_in: Whether f is the fan-in, as for MNIST, or 1, as for CIFAR-10.
+
+    Example:
+        >>> loss = (gaussian_nll(logits, labels) + 1e-5 * paper_penalty(bayesian, False)) / 2
+    """
     terms = []
     for mean, s in means_and_variances(network):
         terms.append(sum_of_squares(mean) + (mean[0].numel() if by_fan_in else 1) * (s - s.log() - 1).mean())

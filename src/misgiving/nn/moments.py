@@ -1,4 +1,4 @@
-"""What flows between the layers of a VDP network."""
+"""A mean with its covariance. Where either may come, a plain tensor stands for zero covariance."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +11,7 @@ from misgiving.nn.covariance import Covariance, Diagonal
 
 @dataclass(eq=False)
 class Moments:
-    """The mean and the covariance of a batch of activations. A plain tensor stands for zero covariance."""
+    """What a Bayesian model returns in place of a tensor: its `mean`, and the covariance around that."""
 
     mean: Tensor
     covariance: Covariance
@@ -26,11 +26,22 @@ class Moments:
         return self.covariance.marginal()
 
     def variance_along(self, direction: Tensor) -> Tensor:
-        """The variance of ⟨direction, x⟩ for each sample, at the cost of about one layer."""
+        """The variance of ⟨direction, x⟩ for each sample.
+
+        Args:
+            direction: A tensor that is shaped as the mean.
+
+        Example:
+            >>> logits.variance_along(F.one_hot(labels, classes).float())
+        """
         return self.covariance.quadratic(direction.unsqueeze(1)).flatten().clamp_min(0)
 
     def covariance_matrix(self) -> Tensor:
-        """(batch, outputs, outputs), for the output of a linear layer or a softmax."""
+        """(batch, outputs, outputs), for the output of a linear layer or a softmax.
+
+        Example:
+            >>> bayesian(images).covariance_matrix()
+        """
         identity = torch.eye(self.mean.shape[1], dtype=self.mean.dtype, device=self.mean.device)
         return self.covariance.quadratic(identity.unsqueeze(0))
 

@@ -19,7 +19,7 @@ from misgiving.report.console import print_lines, print_next, shown_path
 from misgiving.report.html import template
 from misgiving.report.table import Table
 from misgiving.report.table_files import markdown, write_tables
-from misgiving.runs import REPORT, Run
+from misgiving.runs import CALIBRATION, REPORT, Run
 from misgiving.utils.console import listing
 from misgiving.utils.files import atomic
 
@@ -33,6 +33,7 @@ class Task:
     name: str
     final: bool
     near: bool
+    runs: list[Run]
     splits: list[pd.DataFrame]
     detectors: list[str]
 
@@ -75,6 +76,15 @@ class Task:
         gap = self.gap(ours, peer)
         return f"{gap.value:+.3f} [{gap.low:+.3f}, {gap.high:+.3f}]"
 
+    def accepted_by(self, peer: str) -> list[str]:
+        """Of the anomalies and of the others, where the peer accepts as much validation data as the monitor does."""
+        accepted = []
+        for run, table in zip(self.runs, self.splits, strict=True):
+            val = run.scores_of(["val"], [peer, "verdict"], CALIBRATION)
+            accepted.append(table[peer] <= val[peer].quantile((val["verdict"] == "accept").mean()))
+        shares = pd.concat(accepted).groupby(np.concatenate([table["positive"] for table in self.splits])).mean()
+        return [f"{shares[positive]:.1%}" for positive in (True, False)]
+
     def share(self, hits: str, among: str | None = None) -> str:
         """Over all splits together, with the count that it is a share of."""
         rows = pd.concat([table[["verdict", "positive"]] for table in self.splits], ignore_index=True)
@@ -97,9 +107,9 @@ def _tasks(runs: list[Run]) -> tuple[list[Task], list[Task]]:
                 found["errors", f"{row}: {title}"].append((run, table.assign(positive=wrong(table)), False))
     tasks = defaultdict[str, list[Task]](list)
     for (kind, name), splits in found.items():
-        first, _, near = splits[0]
-        shared = [d for d in first.record.detectors if all(d in run.record.detectors for run, _, _ in splits)]
-        tasks[kind].append(Task(name, first.config["benchmark"]["final"], near, [t for _, t, _ in splits], shared))
+        (first, _, near), runs, tables = splits[0], [run for run, _, _ in splits], [table for _, table, _ in splits]
+        shared = [d for d in first.record.detectors if all(d in run.record.detectors for run in runs)]
+        tasks[kind].append(Task(name, first.config["benchmark"]["final"], near, runs, tables, shared))
     return tasks["novel"], tasks["errors"]
 
 
@@ -129,10 +139,17 @@ def _novel_inputs(tasks: list[Task]) -> Iterator[Table]:
     )
     yield Table("Novel inputs", caption, header, rows, 2)
     rows = [
-        [task.title] + [task.share(f"verdict == '{verdict}'", among) for among, verdict in _SHARES] for task in tasks
+        [task.title, *(task.share(f"verdict == '{verdict}'", among) for among, verdict in _SHARES)]
+        + task.accepted_by(task.best_peer)
+        for task in tasks
     ]
     header = ["Row", "Novel, rejected", "Novel, accepted", "Clean, rejected", "Clean, flagged"]
-    yield Table("Verdicts at the shipped thresholds", "Counts are summed over the splits.", header, rows)
+    header += ["Best peer: novel, accepted", "Clean, accepted"]
+    caption = (
+        "Counts are summed over the splits. The peer's threshold accepts as much of the validation data as the monitor "
+        "does."
+    )
+    yield Table("Verdicts at the shipped thresholds", caption, header, rows)
 
 
 _SHARES = (("positive", "reject"), ("positive", "accept"), ("~positive", "reject"), ("~positive", "flag"))

@@ -11,7 +11,7 @@ from misgiving.report.standings import style_of
 from misgiving.report.study import Study
 from misgiving.runs import BUNDLE, REPORT
 
-_WIDTH = 80
+_WIDTH, _TASK_WIDTH = 80, 28
 _MOST_TASKS, _MOST_NOTES = 5, 3
 
 
@@ -35,17 +35,16 @@ def print_next(places: str, purpose: str, command: Sequence[str]) -> None:
     print(f"\n{places}\n{purpose}:\n  {shlex.join(command)}", flush=True)
 
 
-def _row(task: str, *cells: str) -> str:
-    return f"{task if len(task) < 34 else task[:32] + '…':<34}{cells[0]:>8}{cells[1]:>8}{cells[2]:>8}  {cells[3]}"[
-        :_WIDTH
-    ]
+def _row(task: str, figures: Iterable[str], best: str = "") -> str:
+    name = f"{task[: _TASK_WIDTH - 1]}…" if len(task) > _TASK_WIDTH else task
+    return f"{name:<{_TASK_WIDTH}}{''.join(f'{figure:>8}' for figure in figures)}  {best}"[:_WIDTH].rstrip()
 
 
 def _contest_row(contest: Contest) -> str:
     entries = contest.entry_of(shipped_score(contest)), contest.entry_of(BASELINE), contest.entries[0]
     figures = ["–" if entry is None else format(entry.value, style_of("auroc")) for entry in entries]
-    task = contest.title.removeprefix("Finding ").capitalize()
-    return _row(task, *figures, contest.entries[0].detector + " (tie)" * (len(contest.best) > 1))
+    task = contest.title.removeprefix("Finding ").replace("inputs from ", "")
+    return _row(task, figures, contest.entries[0].detector + " (tie)" * (len(contest.best) > 1))
 
 
 def _print_tasks(study: Study) -> None:
@@ -55,7 +54,7 @@ def _print_tasks(study: Study) -> None:
         print_lines(study.title, of_the_monitor(study.variants[0]))
         if study.contests:
             rows = map(_contest_row, study.contests[-_MOST_TASKS:])
-            print("", _row("AUROC", "monitor", BASELINE, "best", ""), *rows, sep="\n")
+            print("", _row("AUROC for finding", ["monitor", BASELINE, "best"]), *rows, sep="\n")
     if (more := len(study.contests) - _MOST_TASKS) > 0:
         print(f"The report has {more} more of these tasks.")
 

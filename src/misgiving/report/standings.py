@@ -55,7 +55,7 @@ def overview(study: Study) -> Iterator[Table]:
             rows[entry.variant, entry.detector][column] = _marked(contest, entry, is_tie)
         bold |= {(methods.index((entry.variant, entry.detector)), column) for entry in contest.best}
     if rows:
-        header = [f"{c.title.removeprefix('Finding ').capitalize()}, {c.metric_title}" for c in contests]
+        header = [f"{c.metric_title}, {c.title.removeprefix('Finding ')}" for c in contests]
         caption = f"A higher AUROC is better, and a lower AUGRC. {_BOLD}"
         yield Table("All tasks", caption, ["Model", "Detector", *header], list(rows.values()), 2, frozenset(bold))
 

@@ -46,9 +46,9 @@ class Run:
     def scores(self) -> pd.DataFrame:
         return self._read(SCORES, pd.read_parquet)
 
-    def scores_of(self, sets: list[str], columns: list[str]) -> pd.DataFrame:
-        """A part of `scores` that is not kept, since a sweep has many."""
-        return self._read(SCORES, lambda path: pd.read_parquet(path, columns=columns, filters=[("set", "in", sets)]))
+    def scores_of(self, sets: list[str], columns: list[str], file: str = SCORES) -> pd.DataFrame:
+        """A part of a score table. It is not kept, since a sweep has many."""
+        return self._read(file, lambda path: pd.read_parquet(path, columns=columns, filters=[("set", "in", sets)]))
 
     @cached_property
     def metrics(self) -> pd.DataFrame:

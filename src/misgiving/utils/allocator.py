@@ -11,6 +11,9 @@ def keep_freed_memory() -> None:
 
     Faulting those pages in again costs more than the elementwise work done on them. The setting holds for the whole
     process, so the commands make this call and importing the library does not.
+
+    Example:
+        >>> misgiving.keep_freed_memory()
     """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

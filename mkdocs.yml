@@ -1,0 +1,38 @@
+site_name: misgiving
+site_description: Says when not to trust a classifier.
+strict: true
+use_directory_urls: false  # so that the site also opens from a folder
+theme:
+  name: material
+  font: false  # its fonts would come from the internet
+  features: [navigation.sections, content.code.copy]
+markdown_extensions: [tables, pymdownx.superfences, {toc: {permalink: true}}]
+validation:
+  omitted_files: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options: {show_root_heading: true, show_source: false, heading_level: 3, members_order: source}
+nav:
+  - index.md
+  - Tutorials: [tutorial-deploy.md, tutorial-compare.md]
+  - How to:
+      - data.md
+      - text.md
+      - signals.md
+      - pretrained.md
+      - own-model.md
+      - convert.md
+      - monitor.md
+      - deploying.md
+      - experiments.md
+      - reports.md
+      - clusters.md
+      - extending.md
+  - Methods: [detectors.md, vdp.md, metrics.md]
+  - Measurements: [results.md, papers.md, speed.md]
+  - Reference: [glossary.md, api.md, configuration.md, formats.md, contributing.md]

@@ -3,10 +3,9 @@ site_description: Says when not to trust a classifier.
 strict: true
 use_directory_urls: false  # so that the site also opens from a folder
 theme:
-  name: material
-  font: false  # its fonts would come from the internet
-  features: [navigation.sections, content.code.copy]
-markdown_extensions: [tables, pymdownx.superfences, {toc: {permalink: true}}]
+  name: mkdocs
+  highlightjs: false  # it would come from the internet
+markdown_extensions: [tables, fenced_code]
 validation:
   omitted_files: warn
   anchors: warn

@@ -24,6 +24,12 @@ from misgiving.utils.console import listing
 from misgiving.utils.files import atomic
 
 TABLES, AREAS = "benchmark.md", "benchmark.csv"
+_SHARES = (
+    ("positive", "verdict == 'reject'"),
+    ("positive", "verdict == 'accept'"),
+    ("~positive", "verdict == 'reject'"),
+    ("~positive", "verdict == 'flag'"),
+)
 
 
 @dataclass(frozen=True)
@@ -139,8 +145,7 @@ def _novel_inputs(tasks: list[Task]) -> Iterator[Table]:
     )
     yield Table("Novel inputs", caption, header, rows, 2)
     rows = [
-        [task.title, *(task.share(f"verdict == '{verdict}'", among) for among, verdict in _SHARES)]
-        + task.accepted_by(task.best_peer)
+        [task.title, *(task.share(hits, among) for among, hits in _SHARES), *task.accepted_by(task.best_peer)]
         for task in tasks
     ]
     header = ["Row", "Novel, rejected", "Novel, accepted", "Clean, rejected", "Clean, flagged"]
@@ -150,9 +155,6 @@ def _novel_inputs(tasks: list[Task]) -> Iterator[Table]:
         "does."
     )
     yield Table("Verdicts at the shipped thresholds", caption, header, rows)
-
-
-_SHARES = (("positive", "reject"), ("positive", "accept"), ("~positive", "reject"), ("~positive", "flag"))
 
 
 def _errors(tasks: list[Task]) -> Iterator[Table]:

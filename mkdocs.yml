@@ -15,7 +15,7 @@ plugins:
       handlers:
         python:
           paths: [src]
-          options: {show_root_heading: true, show_source: false, heading_level: 3, members_order: source}
+          options: {show_root_heading: true, show_source: false, docstring_section_style: list, heading_level: 3, members_order: source}
 nav:
   - index.md
   - Tutorials: [tutorial-deploy.md, tutorial-compare.md]

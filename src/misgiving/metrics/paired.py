@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import stdtr, stdtrit
 
-_FEWEST_CASES = 10  # of either kind; with fewer, an estimated variance means little
+FEWEST_CASES = 10  # of either kind; with fewer, an estimated variance means little
 
 
 class Estimate(NamedTuple):
@@ -69,7 +69,7 @@ def share(hits: np.ndarray) -> Estimate:
 def over_inputs(first: Estimate, second: Estimate) -> Difference:
     """The first less the second. For two AUROCs it is DeLong's paired test, read from Student's distribution."""
     value, deviation = first.value - second.value, float(np.linalg.norm(first.shares - second.shares))
-    if (cases := min(first.cases, second.cases)) < _FEWEST_CASES:
+    if (cases := min(first.cases, second.cases)) < FEWEST_CASES:
         return Difference(value, -1.0, 1.0, 1.0)
     margin = float(stdtrit(cases - 1, 0.975)) * deviation
     p = 2 * float(stdtr(cases - 1, -abs(value) / deviation)) if deviation else float(value == 0)

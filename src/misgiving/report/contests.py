@@ -36,13 +36,17 @@ class Entry:
 
 @dataclass(frozen=True)
 class Contest:
-    """A `task` on the set `name`, judged by a `metric` of metrics.csv. The `entries` come best first."""
+    """A `task` on the set `name`, judged by a `metric` of metrics.csv. The `entries` come best first.
+
+    The best one's figure rests on this many `cases`.
+    """
 
     task: Task
     name: str
     title: str
     metric: str
     entries: list[Entry]
+    cases: int
 
     @property
     def best(self) -> list[Entry]:
@@ -140,4 +144,4 @@ def _contest(
         Entry(*key, results[key].mean.value, gap, to_baseline.get(key))
         for key, gap in zip(ranked, to_best, strict=True)
     ]
-    return [Contest(task, name, title, metric, entries)]
+    return [Contest(task, name, title, metric, entries, results[ranked[0]].mean.cases)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from misgiving.metrics.paired import FEWEST_CASES
 from misgiving.metrics.standings import LEVEL, Gap
 from misgiving.report.contests import BASELINE, Contest, Entry
 from misgiving.report.standings import figure_of, p_text, style_of
@@ -12,6 +13,7 @@ from misgiving.utils.console import listing
 
 Line = tuple[str, str]
 
+_RARER_KIND = {"accuracy": "inputs", "errors": "wrong (or right) answers", "novel": "novel (or clean) inputs"}
 _TIES_NAMED, _FAILURES_NAMED = 3, 3
 _NOTABLE_SHARE = 0.05  # of a set, accepted although wrong or novel
 _NOTABLY_MORE = 2  # times the share on clean data, or the allowed rate
@@ -82,20 +84,26 @@ def _gap_text(contest: Contest, gap: Gap) -> str:
 
 def _outcome(contest: Contest) -> str:
     first, second = contest.entries[:2]
-    figure = f"{contest.metric_title} {figure_of(contest, first)}"
+    figure = figure_of(contest, first)
     assert second.to_best is not None
+    if contest.cases < FEWEST_CASES:
+        return (
+            f"With only {contest.cases} {_RARER_KIND[contest.task]}, no method can be told to be better than another."
+        )
     if len(best := contest.best) == 1:
         lead = f"{_gap_text(contest, second.to_best)} ahead of {contest.name_of(second)}"
-        return f"{contest.name_of(first)} wins with {figure}, {lead} ({_chance(second.to_best)})."
+        return (
+            f"{contest.name_of(first)} wins with {contest.metric_title} {figure}, {lead} ({_chance(second.to_best)})."
+        )
     tied = listing([contest.name_of(entry) for entry in best[1:]], _TIES_NAMED - contest.has_several_models)
-    text = f"A tie: {contest.name_of(first)} has the best {figure}, but does not clearly beat {tied}."
+    text = f"A tie: {contest.name_of(first)} has the best {contest.metric_title}, {figure}, but does not clearly beat {tied}."
     if all(entry.to_best.p_inputs < LEVEL for entry in best[1:] if entry.to_best):
         text += " Its lead holds on these test inputs, so more seeds may settle it."
     return text
 
 
 def _against_baseline(contest: Contest, entry: Entry | None) -> str:
-    if entry is None or (gap := entry.to_baseline) is None:
+    if entry is None or contest.cases < FEWEST_CASES or (gap := entry.to_baseline) is None:
         return ""
     if not gap.is_real:
         return f" {entry.detector} ties with {BASELINE}."

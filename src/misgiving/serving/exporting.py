@@ -21,7 +21,7 @@ from misgiving.inputs import CustomInputs, Images, InputKind, Text, kind_to_json
 from misgiving.inputs.text import texts_in
 from misgiving.monitor import Monitor
 from misgiving.serving import decompositions
-from misgiving.serving.graph import OUTPUTS, Graph, describe_input, text_backbone_of
+from misgiving.serving.graph import OUTPUTS, Graph, describe_input, refuse_what_has_no_graph, text_backbone_of
 from misgiving.utils.batches import Inputs, columns_of, count_of, map_columns, take
 from misgiving.utils.extras import require
 from misgiving.utils.files import atomic
@@ -133,7 +133,7 @@ def export(monitor: Monitor, path: Path, example: Any = None) -> None:
         raise ExportError("Exporting needs the model on the CPU.")
     if sum(x.nbytes for x in monitor.scorer.state_dict().values()) > _MOST_BYTES:
         raise ExportError("This monitor cannot be exported: one ONNX file holds at most 2 GiB.")
-    Graph(monitor, torch.zeros(0))  # it refuses what no example could mend
+    refuse_what_has_no_graph(monitor, monitor.scorer.extractor)
     try:
         inputs, expected = _as_file_inputs(monitor, _made_up(monitor.kind) if example is None else example)
     except DataError as error:

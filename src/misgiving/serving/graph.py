@@ -35,7 +35,7 @@ def text_backbone_of(monitor: Monitor) -> TextBackbone | None:
     return backbone if isinstance(backbone, TextBackbone) else None
 
 
-def _refuse_what_has_no_graph(monitor: Monitor, extractor: Extractor) -> None:
+def refuse_what_has_no_graph(monitor: Monitor, extractor: Extractor) -> None:
     own, kind = monitor.blueprint and monitor.blueprint.own, monitor.kind
     obstacles = {
         "its witness reads texts": isinstance(extractor.witness, Witness) and extractor.witness.spec.backbone.text,
@@ -58,7 +58,6 @@ class Graph(nn.Module):
         super().__init__()
         extractor = monitor.scorer.extractor
         assert extractor is not None and monitor.kind is not None
-        _refuse_what_has_no_graph(monitor, extractor)
         self.kind, self.scorer, self.extractor, self.fewest_tokens = monitor.kind, monitor.scorer, extractor, 0
         if (backbone := text_backbone_of(monitor)) is not None:
             model = on_backbone(_OnTokens(backbone), extractor.model.get_submodule("head"))

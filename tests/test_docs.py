@@ -95,7 +95,9 @@ def run_line(line, monkeypatch):
         arguments = [re.sub(r"^(seed=0),.*", r"\1", word) for word in arguments]
         fewer = [] if "sweep=" not in line else ["seed=0"] + ["shift=none"] * bool(re.search("paper|abla|lapse", line))
         fewer += ["scores_only=true"] * ("sweep=" in line)  # the comparison is still built
-        fewer += ["recipe.plain_start.epochs=1"] * ("cifar10_cpu" in line)
+        fewer += [f"{stage}.epochs=1" for stage in ("recipe.plain_start", "teaching.recipe", "teaching.student")] * (
+            "cifar10_cpu" in line
+        )
         fewer += ["row=digits", "data.split_seed=0,1"] * ("sweep=real_world" in line)
         run_cli("train", *SHORT, *arguments[1:], *fewer, *(QUICK if "warm_start=" in line else []))
     else:

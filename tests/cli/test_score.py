@@ -150,3 +150,19 @@ def test_a_resumed_live_stream_adds_to_its_file(trained_run, digits, monkeypatch
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(f"{name}\r\n".encode())))
         run_cli("monitor", trained_run, "--state", "state.json", "-o", "log.csv")
     assert pd.read_csv("log.csv")["id"].tolist() == ["a.png", "b.png"]
+
+
+def test_an_opened_image_is_read_as_its_file_is(trained_run, digits):
+    grey = Image.fromarray(digits[0][0])
+    reversed_palette = Image.fromarray(255 - digits[0][0]).convert("P")
+    reversed_palette.putpalette([value for value in range(255, -1, -1) for _ in range(3)])
+    monitor = misgiving.load(trained_run)
+    found = monitor.assess([grey, reversed_palette, grey.convert("CMYK"), grey.convert("RGBA")])
+    np.testing.assert_allclose(found.risk, monitor.assess(digits[0][0]).risk[0], rtol=1e-3)
+    with pytest.raises(misgiving.MisgivingError, match="not texts or paths"):
+        monitor.assess(["photo.png"])
+
+
+def test_training_inputs_cannot_calibrate(trained_run, digits):
+    with pytest.raises(misgiving.MisgivingError, match="inputs are training examples"):
+        misgiving.load(trained_run).calibrate(digits[0][:400])

@@ -1,5 +1,7 @@
 """The bound on accepted errors, prediction sets, fair thresholds and the estimate of accuracy."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 import torch
@@ -103,3 +105,14 @@ def test_a_rare_class_that_is_right_is_not_stopped_more_but_one_that_is_wrong_is
     stopped = scores > np.where(predicted == 2, own[2], common)
     assert stopped[predicted == 2].mean() < 0.05 and 0.045 < stopped.mean() <= 0.05
     assert fair_thresholds(scores, predicted, (predicted != 2) | (scores < 1.5), 0.05)[1] == {}
+
+
+def test_a_promises_own_counts_always_pass_the_exact_test():
+    wrong = np.isin(np.arange(114), [70, 81, 89, 95, 99, 104, 110])
+    promised = 0
+    for max_error in np.arange(0.02, 0.2, 0.001):
+        with suppress(DataError):
+            promise = bound_error(np.arange(114) / 114, wrong, np.ones(114, bool), max_error)[1]
+            assert binom.cdf(promise.wrong, promise.accepted, max_error) <= 0.05
+            promised += 1
+    assert promised > 100

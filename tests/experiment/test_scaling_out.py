@@ -58,8 +58,8 @@ def test_a_sweep_outlives_a_job_that_is_killed(small, monkeypatch):
     grid = ["model=plain", "model._target_=doomed.Killed,misgiving.models.Plain", "hydra.sweep.dir=grid"]
     command = [sys.executable, "-m", "misgiving", "train", "launcher=local", *BARE, small, *grid]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 1 and "the job 0_plain_digits failed: It was killed" in done.stderr, done.stderr
-    assert "The job 0_plain_digits failed" in Path("grid/report.html").read_text("utf-8")
+    assert done.returncode == 1 and "failed: It was killed" in done.stderr, done.stderr
+    assert "The job plain_digits_seed0_" in Path("grid/report.html").read_text("utf-8")
 
 
 def test_two_nodes_that_torchrun_starts_make_one_run_folder(small):

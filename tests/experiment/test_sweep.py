@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 import struct
 from pathlib import Path
 
@@ -132,9 +133,8 @@ def test_the_wandb_report_is_built_with_the_real_library(sweep, monkeypatch, cap
 
 def test_a_failed_job_loses_no_other_and_seeds_are_averaged(capsys):
     grid = ["model=plain", "recipe.learning_rate=1e30,0.003", "seed=0,1"]
-    assert "the job 1_plain_digits failed: The loss became NaN" in failure(
-        capsys, "train", "-m", *BARE, "logger=wandb", *grid
-    )
+    message = failure(capsys, "train", "-m", *BARE, "logger=wandb", *grid)
+    assert re.search(r"the job plain_digits_seed1_\w+ failed: The loss became NaN", message)
     (folder,) = Path("outputs/sweeps").iterdir()
     runs, failed = find_runs(folder)
     assert [wandb_run(path)[2] for path in (*failed, *(run.folder for run in runs))] == [1, 1, 0, 0]

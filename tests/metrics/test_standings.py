@@ -35,6 +35,8 @@ def test_equal_methods_are_told_apart_no_more_often_than_the_level(methods, opti
     fields = [simulated(random, [0.85] * methods, **{"count": 150} | options) for _ in range(trials)]
     most = stats.binom.ppf(0.99, trials, LEVEL)
     assert sum(any(behind_the_best(field)) for field in fields) <= most
+    leads = [against_the_best(sorted(field, key=lambda result: -result.mean.value)) for field in fields]
+    assert sum(all(gap.is_likely for gap in gaps) for gaps in leads) <= most
     assert sum(any(g.is_real for g in against_baselines([(r, f[0]) for r in f[1:]])) for f in fields) <= most
 
 

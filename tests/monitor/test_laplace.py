@@ -13,6 +13,7 @@ import misgiving
 from misgiving import Monitor
 from misgiving.errors import BundleError, ConfigError, ExportError
 from misgiving.monitor import bundle
+from misgiving.nn import predictive_variance
 
 
 def network():
@@ -153,3 +154,27 @@ def test_wrong_settings_are_named(trained):
         misgiving.laplace(model, train, prior_precision=0)
     with pytest.raises(ConfigError, match="up to 10,000"):
         misgiving.laplace(nn.Linear(10_001, 3), (torch.randn(6, 10_001), torch.arange(6) % 3))
+
+
+def test_a_model_that_cannot_take_one_input_and_a_layer_that_is_too_wide(trained):
+    class Squeezing(nn.Sequential):
+        def forward(self, x):
+            return super().forward(x).squeeze().log_softmax(1)
+
+    model, (x, y), _ = trained
+    batches = [(x[:40], y[:40]), (x[40:41], y[40:41])]
+    found, expected = (misgiving.laplace(m, batches, prior_precision=1)(x) for m in (Squeezing(*model), model))
+    torch.testing.assert_close(
+        predictive_variance(found), predictive_variance(expected), rtol=0.1, atol=0
+    )  # the lone input counts twice in one factor
+    wide = nn.Sequential(nn.Conv2d(1, 210, 1), nn.Flatten(), nn.Linear(210 * 49, 3))
+    assert misgiving.laplace(wide, (x[:6], y[:6])).gaussian_weights == ["0.weight"]
+
+
+def test_a_state_dict_brings_its_posterior_and_cannot_erase_one(trained):
+    model, train, (x, _) = trained
+    whole, last = (misgiving.laplace(model, train, layers=layers) for layers in ("all", "last"))
+    last.load_state_dict(whole.state_dict())
+    with pytest.raises(RuntimeError, match="Missing"):
+        last.load_state_dict(model.state_dict())
+    torch.testing.assert_close(last(x).variance, whole(x).variance)

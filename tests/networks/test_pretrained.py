@@ -78,19 +78,19 @@ def test_texts_get_their_own_mean_token_whatever_their_batch_and_length(models):
     torch.testing.assert_close(found, torch.cat([output.last_hidden_state.mean(1) for output in alone]))
 
 
-def test_all_seven_models_share_one_pass_of_the_backbone_and_their_bundles_stand_alone(models, photos, monkeypatch):
+def test_all_models_share_one_pass_of_the_backbone_and_their_bundles_stand_alone(models, photos, monkeypatch):
     source, passes, forward = shutil.copytree(models["timm"], "source"), [], ImageBackbone.forward
     monkeypatch.setattr(ImageBackbone, "forward", lambda self, x: passes.append(len(x)) or forward(self, x))
     arguments = ["train", *FAST, f"data.path={photos}", f"net.source={source}", "shift=none", "detector=[none,fdbd]"]
-    run_cli(*arguments, "model=plain", "hydra.run.dir=plain")
+    run_cli(*arguments, "model=laplace", "hydra.run.dir=plain")
     assert sum(passes) >= 150
-    for model in ("exvdp", "unvdp", "envdp", "mcdropout", "bbb", "ensemble"):
+    for model in ("first_order", "exvdp", "unvdp", "envdp", "mcdropout", "bbb", "ensemble"):
         passes.clear()
         run_cli(*arguments, f"model={model}", "net.hidden=8", "scores_only=true", f"hydra.run.dir={model}")
         assert sum(passes) < 10
         scores = Run(Path(model)).scores
         assert (scores["variance"] > 0).all()
-        assert ("mutual_information" in scores) == ("vdp" not in model)
+        assert ("mutual_information" in scores) == (model in ("mcdropout", "bbb", "ensemble"))
     shutil.rmtree(source)
     tested, found = Run(Path("plain")).scores.set_index("id"), scored("plain", photos).set_index("id")
     assert found.loc[tested.index, "verdict"].tolist() == tested["verdict"].tolist()

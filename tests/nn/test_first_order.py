@@ -265,3 +265,21 @@ def test_what_cannot_be_converted_is_named():
         convert(nn.Sequential(nn.Embedding(3, 3)))
     with pytest.raises(ConversionError, match="Bayesian already"):
         convert(convert(cnn()))
+
+
+def test_a_network_that_sorts_its_batch_is_not_judged_by_an_earlier_batch():
+    def wiring(m, x):
+        order = x[:, 0].argsort()
+        return m.a(x[order])[order.argsort()]
+
+    bayesian, x = converted(lambda: Wired(wiring, a=nn.Linear(2, 3))), torch.arange(8.0).view(4, 2).double()
+    for batch in (x, x.flip(0)):
+        assert_same(bayesian(batch).covariance_matrix(), by_jacobians(bayesian, batch))
+
+
+@pytest.mark.parametrize("last", [nn.Softmax(1), nn.LogSoftmax(1), nn.Linear(2, 1)])
+def test_the_predictive_variance_is_that_of_the_probability(last):
+    model, x = nn.Sequential(nn.Linear(4, 2), last), torch.randn(5, 4)
+    probabilities = nn.Sigmoid() if isinstance(last, nn.Linear) else nn.Softmax(1)
+    expected = convert(nn.Sequential(model if isinstance(last, nn.Linear) else model[0], probabilities))(x).variance
+    torch.testing.assert_close(predictive_variance(convert(model)(x)).float(), expected[:, 0], rtol=1e-3, atol=0)

@@ -88,7 +88,15 @@ def test_the_tables_compile(trained_run):
     write_tables([Table(NAMES[0], NAMES[5], NAMES[1:3], rows, bold=frozenset([(0, 0), (1, 1)]))], Path())
     inputs = "\n\n".join(f"\\input{{{file}}}" for file in Path("tables").glob("*.tex"))
     Path("paper.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{inputs}\end{{document}}"
+        rf"\documentclass{{article}}\usepackage{{booktabs,graphicx}}\begin{{document}}{inputs}\end{{document}}"
     )
     done = subprocess.run(["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"], capture_output=True)
-    assert done.returncode == 0, done.stdout[-1000:]
+    assert done.returncode == 0 and b"Overfull \\hbox" not in done.stdout, done.stdout[-1000:]
+
+
+def test_a_further_detector_does_not_make_another_model(trained_run):
+    first, added, changed = (Run(trained_run) for _ in range(3))
+    for run, name, override in ((added, "mine", "+detector.mine.k=3"), (changed, "knn", "detector.knn.k=3")):
+        config = run.config | {"detector": run.config["detector"] | {name: {"k": 3}}}
+        vars(run)["record"] = run.record.model_copy(update={"config": config, "overrides": [override]})
+    assert [variant.label for variant in Study([first, added, changed]).variants] == ["exvdp", "exvdp detector.knn.k=3"]

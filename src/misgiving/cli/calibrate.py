@@ -25,3 +25,5 @@ def run(arguments: Namespace) -> None:
     say(f"Calibrated on {len(monitor.calibration.drift_test.reference):,} inputs. Bundle: {arguments.output}")
     if promise := monitor.calibration.from_labels.promise:
         say(f"Promise: {promise}.")
+    flagged = "" if promise else f"flags {rates.flag_rate:.1%} and "
+    say(f"Of inputs like these, it {flagged}rejects {rates.reject_rate:.1%}. Other rates stay as they were.")

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from hydra.errors import CompactHydraException
+from hydra.errors import CompactHydraException, OverrideParseException
 from omegaconf import OmegaConf
 
 from misgiving.utils.console import listing
@@ -59,4 +59,9 @@ def explained(error: CompactHydraException, conf: Path) -> str:
         if nearest := _nearest(key, homes.keys() - {key}):
             return f"There is no setting {key}. Did you mean {nearest}?"
         return f"There is no setting {key}. `misgiving train --cfg job` lists them, and +{key}=... adds a new one."
+    if isinstance(error, OverrideParseException):
+        return (
+            f"Cannot read {error.override}. Quote values that hold spaces, accents or signs, and the whole argument "
+            "too, as in \"data.held_out=['a&b',c]\"."
+        )
     return "\n".join([message, *str(error.__cause__ or "").splitlines()[:1]])

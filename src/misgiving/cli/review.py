@@ -3,20 +3,24 @@
 from argparse import Namespace
 from pathlib import Path
 
+import pyarrow as pa
+
 from misgiving.cli.writers import refuse_existing
 from misgiving.data.names import column_key
 from misgiving.data.readers.found_files import Purpose
 from misgiving.errors import ConfigError, DataError, MissingDataError
 from misgiving.inputs import CustomInputs, Images, InputKind, Text, kind_from_json
 from misgiving.monitor import bundle
+from misgiving.monitor.schema import Manifest
 from misgiving.review.examples import find_examples
 from misgiving.review.page import Pictures, headline, nearest_ids, render
 from misgiving.review.totals import Totals
-from misgiving.review.verdicts import Labels, read_verdicts
+from misgiving.review.verdicts import Labels, as_typed, read_verdicts
 from misgiving.utils.console import listing, progress, say
 from misgiving.utils.files import atomic
 
 _THUMBNAIL = (3, 96, 96)
+_ROWS_CHECKED = 200
 
 
 def _shown_as(stored: dict | None) -> InputKind:
@@ -36,6 +40,7 @@ def _found(ids: set[str], path: Path | None, kind: InputKind, purpose: Purpose, 
     if missing := sorted(ids - set(found)):
         notes.append(
             f"{len(missing)} of the {len(ids)} {title} are missing from {path}, or unreadable: {listing(missing, 3)}."
+            + " For a service's log, name the folder of its --keep-inputs." * (purpose == "scoring")
         )
     return found
 
@@ -50,6 +55,14 @@ def _check_paths(arguments: Namespace) -> None:
             raise MissingDataError(f"{path} does not exist.")
 
 
+def _refuse_another_models(batch: pa.RecordBatch, manifest: Manifest, path: Path) -> None:
+    """Its verdicts would be read on the wrong scale. Each row names training examples, which show whose it is."""
+    if "nearest_1" in batch.schema.names:
+        named = set(as_typed(batch["nearest_1"].slice(0, _ROWS_CHECKED)).to_pylist()) - {""}
+        if len(foreign := named - set(manifest.coreset.ids)) > len(named) / 2:
+            raise DataError(f"{path} is not from this bundle, which has no training example {min(foreign)!r}.")
+
+
 def run(arguments: Namespace) -> None:
     _check_paths(arguments)
     manifest, groups = bundle.read(arguments.bundle).manifest, [column_key(name) for name in arguments.group]
@@ -57,6 +70,7 @@ def run(arguments: Namespace) -> None:
     totals, notes = Totals(manifest.classes, manifest.from_labels.accuracy, labels, groups), list[str]()
     for path in arguments.verdicts:
         for batch in progress(read_verdicts(path, groups), f"Reading {path.name}"):
+            _refuse_another_models(batch, manifest, path)
             totals.add(batch, str(path))
     if not totals.rows:
         raise DataError(f"There are no verdicts in {listing(list(map(str, arguments.verdicts)), 3)}, only a header.")

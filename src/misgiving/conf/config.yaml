@@ -16,6 +16,7 @@ defaults:
 seed: 0
 witness: null  # a second, pretrained encoder for the monitor: its name or folder, or true for the default one
 warm_start: null  # a run folder whose weights training starts from
+distillation: null  # a teacher for the plain first stage, as in sweep/paper_cifar10_cpu.yaml
 store: outputs/store  # trained weights and the features of pretrained networks, shared by all runs
 scores_only: false  # write no bundle and no report
 evaluate: null  # set by `misgiving evaluate`: the run whose model is used in place of training
@@ -97,7 +98,7 @@ hydra:
     dir: outputs/runs/${now:%Y-%m-%d_%H-%M-%S}_${model.name}_${data.name}_${unique:}
   sweep:
     dir: outputs/sweeps/${sweep_name:}
-    subdir: ${hydra.job.num}_${model.name}_${data.name}
+    subdir: ${model.name}_${data.name}_seed${seed}_${job_name:}
   callbacks:
     ray:
       _target_: misgiving.experiment.launchers.QuietRay

@@ -1,5 +1,6 @@
 """Training, validation and test sets, with one seeded split that no run's seed changes."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -124,6 +125,12 @@ class _Division:
         self.lines.append(
             f"The {_TITLES[split]} set is {share:.0%} of the {unit}s in each class, drawn by data.split_seed."
         )
+        found, whole = Counter(carved.labels.tolist()), Counter(train.labels.tolist())
+        if unit not in ("input", "recording") and (few := [c for c in whole if 0 < found[c] < share * whole[c] / 3]):
+            self.notes.append(
+                f"Keeping each {unit} together leaves the {_TITLES[split]} set very few inputs of {listing(few, 5)}, "
+                "so its figures are unreliable. If those inputs are unrelated, give data.group=id."
+            )
         return rest, self.unseen(carved, split, rest, "training")
 
 
@@ -208,6 +215,7 @@ def make_splits(
         sets, [named_groups(part, settings, required=False) for part in sets], classes
     )
     lines = [account.class_line(counts), *([f"The labels are from {source.labelled_by}."] * bool(source.labelled_by))]
+    lines += [f"Held out, to serve as novel inputs: {listing(unseen)}."] * bool(unseen)
     lines += [*division.lines, *copies, *account.left_out_lines(left_out)]
     notes = [*account.missing_classes(counts), *division.notes, *clashes]
     return Splits(

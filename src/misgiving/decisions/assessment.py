@@ -23,7 +23,8 @@ class Assessment:
     `probabilities` and `prediction_set` are inputs × `classes`; there is no set unless the monitor has seen labels.
     `nearest` are the ids of the three nearest training examples, and `nearest_classes` their classes. `variance` comes
     from a Bayesian model. `drift`, `alarm` and `mistrust` come from a stream, which knows frames by their `sketch`.
-    It tells errors from novelty by `doubt`, which is `risk` without what rare content adds to it.
+    It tells errors from novelty by `doubt`, which is `risk` without what rare content adds to it. `is_reference`
+    marks an input whose features are those of a training example that the monitor holds.
     """
 
     classes: np.ndarray
@@ -42,6 +43,7 @@ class Assessment:
     variance: np.ndarray | None = None
     sketch: np.ndarray | None = None
     doubt: np.ndarray | None = None
+    is_reference: np.ndarray | None = None
     drift: np.ndarray | None = None
     alarm: np.ndarray | None = None
     mistrust: np.ndarray | None = None

@@ -26,7 +26,7 @@ class Promise:
     def __str__(self) -> str:
         return (
             f"at most {100 * self.max_error:.3g}% of the accepted answers are wrong, with {CONFIDENCE:.0%} confidence, "
-            f"{SCOPE} ({self.accepted:,} of its {self.labelled:,} inputs were accepted, and {self.wrong:,} were wrong)"
+            f"{SCOPE} ({self.accepted:,} of its {self.labelled:,} inputs were accepted, {self.wrong:,} of them wrongly)"
         )
 
 
@@ -47,7 +47,7 @@ def _most_provable(counts: np.ndarray, errors: np.ndarray, max_error: float) -> 
         return None
     p_values, doubt = binom.cdf(errors, counts, max_error), 1 - CONFIDENCE
     least = min(fewest_labels(max_error, doubt * _SHARES_OF_THE_DOUBT[0]), counts[-1])
-    wanted = np.geomspace(least, max(least, 0.6 * counts[-1]), _STARTS)
+    wanted = np.geomspace(least, max(least, 0.6 * counts[-1]), _STARTS).round()  # or equal ones could lose their order
     starts = [*np.minimum(counts.searchsorted(wanted), len(counts) - 1), len(counts)]
     best, level = None, 0.0
     for start, end, share in zip(starts, starts[1:], _SHARES_OF_THE_DOUBT, strict=False):

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from hydra.utils import get_class
 
 from misgiving.data.account import left_out_lines
 from misgiving.data.splits import Splits
@@ -15,7 +14,7 @@ from misgiving.decisions.thresholds import Rates
 from misgiving.detectors import Detector, PytorchOOD
 from misgiving.errors import ConfigError, MissingDataError
 from misgiving.experiment.score_table import OWN_COLUMNS
-from misgiving.experiment.settings import Config, library_of, recipe_of
+from misgiving.experiment.settings import Config, class_named, library_of, recipe_of
 from misgiving.metrics.measurement import BAYESIAN_DETECTORS
 from misgiving.shifts import EvaluationSet
 from misgiving.shifts.base import paired_sample
@@ -39,7 +38,7 @@ class Plan:
 def _make(group: str, name: str, settings: dict[str, Any]) -> Any:
     options = {key: value for key, value in settings.items() if key != "_target_"}
     try:
-        return get_class(settings["_target_"])(**options)
+        return class_named(settings["_target_"])(**options)
     except TypeError as error:
         raise ConfigError(f"A setting under {group}.{name} is wrong: {error}") from error
 
@@ -111,6 +110,13 @@ def make_plan(config: Config, splits: Splits, overrides: list[str]) -> Plan:
             continue
         for source in (source for source in new if source.examples.left_out is not splits.test.left_out):
             notes += [f"{name}: {line}" for line in left_out_lines(source.examples.left_out)]
+    if (
+        len(splits.held_out)
+        and config["data"]["held_out"]
+        and "shift" not in keys
+        and "held_out" not in config.get("shift", {})
+    ):
+        notes.append("Classes are held out, but are not tested as novel inputs. For that, add shift=held_out.")
     if recipe_of(config).thresholds_from == "test":
         notes.append(
             "The static and statistical thresholds were set on test data, as in the paper. The monitor's were not."

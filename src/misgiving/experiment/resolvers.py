@@ -15,9 +15,18 @@ def pick(key: str, choices: Mapping[str, Any], *otherwise: Any) -> Any:
     return choices.get(key, *otherwise) if otherwise else choices[key]
 
 
+def digest(text: str, length: int = 6) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
+
+
 def sweep_name() -> str:
     """The same for the same command, so that a sweep that is started again finds its finished jobs."""
-    return hashlib.sha256("\0".join(sys.argv[1:]).encode()).hexdigest()[:10]
+    return digest("\0".join(sys.argv[1:]), 10)
+
+
+def job_name(*, _root_: Any) -> str:
+    """The same for the same settings, so that a sweep with further values finds its finished jobs too."""
+    return digest("\0".join(sorted(OmegaConf.to_container(_root_.hydra.overrides.task, resolve=False))))  # type: ignore[arg-type]
 
 
 def family_of(kind: str | None, path: str | None, file_column: str | None) -> str:
@@ -42,6 +51,7 @@ def benchmark_file(name: str, may_download: bool = False, *, _root_: Any) -> str
 
 def register() -> None:
     OmegaConf.register_new_resolver("pick", pick, replace=True)
+    OmegaConf.register_new_resolver("job_name", job_name, replace=True)
     OmegaConf.register_new_resolver("family_of", family_of, replace=True)
     OmegaConf.register_new_resolver("benchmark_file", benchmark_file, replace=True)
     OmegaConf.register_new_resolver("sweep_name", sweep_name, replace=True, use_cache=True)

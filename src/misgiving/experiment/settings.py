@@ -1,6 +1,7 @@
 """A resolved and checked config, and the objects that its groups stand for."""
 
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Annotated, Any, Literal
 
 from omegaconf import DictConfig, OmegaConf
@@ -147,6 +148,15 @@ def check(config: Config) -> None:
         raise _wrong("model", "an ensemble must be trained, and recipe=none trains nothing")
     for name in config["monitor"]["cues"]:
         CUES[name]
+
+
+def class_named(target: str) -> Any:
+    try:
+        return resolve_name(target)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ConfigError(
+            f"{target} cannot be imported: {error}. For a file in this folder, run python -m misgiving."
+        ) from error
 
 
 def library_of(config: Config) -> Library:

@@ -31,6 +31,7 @@ def inherit(config: Config, overrides: list[str]) -> Config:
     merged = copy.deepcopy(config | {name: run.config[name] for name in _KEPT})
     for group in ("net", "recipe", "trainer", "data", "monitor", "statistical", "streams"):
         merged[group] = config[group] | merged[group]  # settings that are newer than the run
+    merged["distillation"] = run.config.get("distillation")
     merged["trainer"] |= {key: config["trainer"][key] for key in ("devices", "num_nodes")}  # they are this machine's
     for group in ("shift", "detector"):
         for name in merged.get(group, {}):

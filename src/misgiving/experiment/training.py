@@ -5,14 +5,13 @@ import math
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
-from hydra.utils import get_class
 from pytorch_lightning.callbacks import Callback, TQDMProgressBar
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch import nn
@@ -24,11 +23,19 @@ from misgiving.experiment import processes
 from misgiving.experiment.checkpoints import History, Log
 from misgiving.experiment.data_module import SplitsModule
 from misgiving.experiment.provenance import plugged_in_code
-from misgiving.experiment.settings import NOT_OF_THE_BLUEPRINT, Config, data_settings_of, library_of, recipe_of
+from misgiving.experiment.settings import (
+    NOT_OF_THE_BLUEPRINT,
+    Config,
+    class_named,
+    data_settings_of,
+    library_of,
+    recipe_of,
+)
 from misgiving.experiment.store import Entry
 from misgiving.inputs import InputKind
 from misgiving.inputs.augmentation import Augmentation
 from misgiving.models import VDP, Laplace, MCDropout, Method, Plain, Recipe
+from misgiving.models.student import Student
 from misgiving.networks import Blueprint
 from misgiving.utils.console import progress, say
 from misgiving.utils.tensors import fingerprint
@@ -53,7 +60,7 @@ def load_splits(config: Config, adapt: Callable[[InputKind], InputKind] | None =
 def build_module(config: Config, splits: Splits, make: Callable[[], nn.Module] | None = None, **fields: Any) -> Method:
     """`make` returns a user's own network, and `fields` replace those of the blueprint."""
     recipe, options = recipe_of(config), dict(config["model"])
-    kind, name = get_class(options.pop("_target_")), options.pop("name")
+    kind, name = class_named(options.pop("_target_")), options.pop("name")
     net = {key: value for key, value in config["net"].items() if key not in NOT_OF_THE_BLUEPRINT}
     net |= {"net": config["net"]["name"], "shape": splits.kind.shape, "init_deviation": recipe.init_deviation}
     torch.manual_seed(config["seed"])
@@ -129,6 +136,8 @@ def _train_weights(
     if warm:
         plain.classifier.load_state_dict(module.classifier.state_dict(), strict=False)
     history = fit(plain_config, plain, splits, log, warm, before)
+    if config.get("distillation"):
+        history = _distil(config, plain, splits, log, history)
     module.start_from(plain.classifier)
     if wraps_plain:
         return history
@@ -138,6 +147,18 @@ def _train_weights(
         count = math.ceil(steps / steps_in_an_epoch(module.train_size, recipe.batch_size_for(module.train_size)))
         limits = {"max_epochs": min(count, len(history) - len(before) or 1), "limit_train_batches": steps // count}
     return fit(_with_trainer(config, limits), module, splits, log, True, history)
+
+
+def _distil(config: Config, plain: Method, splits: Splits, log: Log, before: History) -> History:
+    """Trains a teacher, and then lets `plain` learn from it."""
+    settings = config["distillation"]
+    torch.manual_seed(config["seed"])
+    teacher = Plain(replace(plain.blueprint, **settings["teacher"]), Recipe(**settings["recipe"]), plain.train_size)
+    fit(_with_trainer(config, {"max_epochs": teacher.recipe.epochs}), teacher, splits, lambda _: None, False, [])
+    student = Student(plain.blueprint, replace(plain.recipe, **settings["student"]), plain.train_size)
+    student.learn_from(teacher.classifier, plain.classifier)
+    config = _with_trainer(config, {"max_epochs": student.recipe.epochs})
+    return fit(config | {"own_code": [fingerprint(teacher.state_dict())]}, student, splits, log, True, before)
 
 
 def _with_trainer(config: Config, settings: dict[str, Any]) -> Config:

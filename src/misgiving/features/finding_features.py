@@ -68,10 +68,13 @@ def _watch(
     def note(name: str, module: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
         if name in named and (values := activations_in(output)) is not None:
             channels = None if isinstance(module, nn.RNNBase) else flow.origin(values).channels
-            seen.outputs[name] = values.clone(), channels
+            seen.outputs[name] = values.detach().clone(), channels
         if name in head_modules and (values := activations_in((args, kwargs))) is not None:
             scores = activations_in(output)
-            seen.inputs[name, flow.calls[name] - 1] = values.clone(), None if scores is None else scores.clone()
+            seen.inputs[name, flow.calls[name] - 1] = (
+                values.detach().clone(),
+                None if scores is None else scores.detach().clone(),
+            )
         is_convolution = isinstance(module, nn.Conv1d | nn.Conv2d)
         if is_convolution and len(output) == seen.count and output.shape[2:].numel() > 1:
             seen.depths.setdefault(name, flow.origin(output).depth)

@@ -38,7 +38,7 @@ def _odds(extractor: Extractor, inputs: Inputs) -> Tensor:
     return logits.clamp_min(-1e3) if extractor.map.scores.meaning == "logits" else logits.sigmoid()
 
 
-def _made_repeatable(model: nn.Module, model_map: ModelMap, inputs: Inputs) -> ModelMap:
+def made_repeatable(model: nn.Module, model_map: ModelMap, inputs: Inputs) -> ModelMap:
     inputs, extractor = at_least_two(take(inputs, slice(_ROWS_COMPARED))), Extractor(model, model_map)
     together, last = _odds(extractor, inputs), count_of(inputs) - 1
     if _gap(together, _odds(extractor, inputs)) > _ROUNDING:
@@ -90,7 +90,7 @@ def inspect_model(
 ) -> tuple[ModelMap, list[str]]:
     """The map, and what its user should know."""
     inputs = max((example.inputs for example in examples), key=count_of)
-    model_map = _made_repeatable(model, ModelMap(logits.name, logits.scores, (), unpack=unpack), inputs)
+    model_map = made_repeatable(model, ModelMap(logits.name, logits.scores, (), unpack=unpack), inputs)
     stated = stated_padding(inputs, model) if may_be_padded else None
     padding = stated or (apparent_padding(inputs) if may_be_padded else None)
     ignored = padding and _ignores(padding, model, model_map, inputs)

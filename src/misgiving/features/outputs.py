@@ -11,12 +11,11 @@ from torch import Tensor
 from misgiving.errors import DataError
 from misgiving.features.class_scores import ClassScores
 from misgiving.features.class_space import Likeness
-from misgiving.nn import log_odds
+from misgiving.nn.softmax import log_odds, standard_margin
 from misgiving.utils.batches import Inputs, as_tensor, take
 
 WITNESS = "(witness)"  # among the features, before those of the model
 _BY_INPUT = ("logits", "features", "variance", "odds_variance", "textures", "layouts", "draws")
-_LEAST_VARIANCE = 1e-24
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +118,7 @@ class Outputs:
     def standard_margin(self) -> Tensor:
         """The log odds in standard deviations, for a Bayesian model."""
         assert self.odds_variance is not None
-        return self.log_odds / self.odds_variance.clamp_min(_LEAST_VARIANCE).sqrt()
+        return standard_margin(self.log_odds, self.odds_variance)
 
     def finite(self) -> Tensor:
         """The rows without NaN or infinity."""

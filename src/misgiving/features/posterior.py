@@ -8,6 +8,7 @@ from torch import Tensor
 
 from misgiving.errors import ConfigError, DataError, ModelError
 from misgiving.features.extractor import arguments_for, call, placed, weight_of
+from misgiving.features.inspection import made_repeatable
 from misgiving.features.model_map import ModelMap
 from misgiving.nn import Moments, log_odds
 from misgiving.nn.converted import weight_matrices
@@ -15,9 +16,10 @@ from misgiving.nn.curvature import Curvature, Factors, curvature_directions
 from misgiving.nn.laplace import Laplace
 from misgiving.nn.precision import without_tf32
 from misgiving.nn.recording import Recording
+from misgiving.nn.softmax import standard_margin
 from misgiving.nn.weights import mean_square
 from misgiving.utils.batches import Inputs, count_of, pieces_of, take
-from misgiving.utils.console import listing
+from misgiving.utils.console import listing, say
 
 Layers = str | int | Sequence[str]
 Labelled = tuple[Inputs, Tensor]
@@ -38,11 +40,12 @@ class PosteriorFitting:
     """For `model`, whose class scores `model_map` describes. `example` is a batch that shows its layers."""
 
     def __init__(self, model: Laplace, model_map: ModelMap, example: Inputs, layers: Layers) -> None:
-        self.model, self.map, self.generator = model, model_map, torch.Generator().manual_seed(0)
+        self.model, self.generator = model, torch.Generator().manual_seed(0)
+        self.map = made_repeatable(model.network, model_map, example)
         model.set_posteriors({})
         model.gaussian_weights = weight_matrices(model.network)
         try:
-            recording = self._recording(take(example, [0]))
+            recording = self._recording(take(example, [0, 0]))
         finally:
             model.gaussian_weights = []
         in_order = list(dict.fromkeys(use.name for use in recording.uses))
@@ -53,14 +56,18 @@ class PosteriorFitting:
         if not latest_first:
             raise ModelError("No convolution or linear layer leads to the class scores in a way that autograd follows.")
         shapes = {name: self.model.get_parameter(name).flatten(1).shape for name in latest_first}
+        wide = [name for name in latest_first if max(shapes[name]) > _WIDEST_FACTOR]
+        if layers == "auto" and wide and wide != latest_first:
+            say(f"Too wide for a Laplace posterior, and so left fixed: {listing(wide)}.")
+            latest_first = [name for name in latest_first if name not in wide]
         if layers == "auto":
-            values = sum(side**2 for shape in shapes.values() for side in shape)
+            values = sum(side**2 for name in latest_first for side in shapes[name])
             layers = "all" if values <= _VALUES_FOR_ALL_LAYERS else "last"
         if layers in ("all", "last") or (type(layers) is int and layers > 0):
             chosen = latest_first[: layers if isinstance(layers, int) else 1 if layers == "last" else None]
         else:
             chosen = _named(latest_first, [layers] if isinstance(layers, str | int) else layers)
-        if wide := [name for name in chosen if max(shapes[name]) > _WIDEST_FACTOR]:
+        if wide := [name for name in chosen if name in wide]:
             raise ConfigError(
                 f"A Laplace posterior takes layers of up to {_WIDEST_FACTOR:,} inputs and outputs, but '{wide[0]}' has "
                 f"{max(shapes[wide[0]]):,}. Name other layers."
@@ -94,9 +101,13 @@ class PosteriorFitting:
         return {name: Curvature.of(sums, self._has_bias(name), used / offered) for name, sums in seen.items()}
 
     def _add(self, factors: dict[str, Factors], inputs: Inputs, each_class: bool) -> None:
-        recording = self._recording(inputs)
-        for place, direction in enumerate(curvature_directions(recording.result, each_class, self.generator)):
+        is_doubled = self.map.needs_two and count_of(inputs) == 1
+        recording = self._recording(take(inputs, [0, 0]) if is_doubled else inputs)
+        directions = curvature_directions(recording.result, each_class, self.generator) / (1 + is_doubled) ** 0.5
+        for place, direction in enumerate(directions):
             if (found := recording.gradients(direction)) is None:
+                if is_doubled:
+                    raise ModelError("This model mixes the inputs of a batch in its layers, but cannot take one alone.")
                 for alone in pieces_of(inputs, 1):
                     self._add(factors, alone, each_class)
                 return
@@ -141,12 +152,12 @@ class PosteriorFitting:
     def _best_on(self, val: Iterable[Labelled]) -> float | None:
         """The model holds all the priors that are tried, so one backward pass serves them all."""
         margins, wrong = [], [torch.zeros(0, dtype=torch.bool)]
-        for inputs, expected in val:
+        for inputs, expected in (case for case in val if len(case[1]) > self.map.needs_two):
             belief = self.map.belief_in(call(self.model, placed(inputs, weight_of(self.model)), self.map.unpack))
             assert isinstance(belief, Moments)
             logits = self.map.scores.logits(belief.mean.reshape(len(expected), -1).float()).cpu()
             variances = self.map.scores.log_odds_variance(belief).cpu().view(len(logits), -1)
-            margins.append(log_odds(logits, logits.argmax(1)).unsqueeze(1) / variances.sqrt())
+            margins.append(standard_margin(log_odds(logits, logits.argmax(1)).unsqueeze(1), variances))
             wrong.append(logits.argmax(1) != expected)
         if (errors := torch.cat(wrong)).sum() < _FEWEST_ERRORS:
             return None

@@ -151,6 +151,9 @@ class Images(InputKind):
     def admit(self, batch: Any, sample_rate: float | None = None) -> tuple[Tensor, Problems]:
         """From a batch in any layout and size, a list of images of any sizes, or one image."""
         refuse_sample_rate(sample_rate)
+        batch = [batch] if isinstance(batch, Image.Image) else batch
+        if isinstance(batch, list | tuple):
+            batch = [self._as_its_file(image) if isinstance(image, Image.Image) else image for image in batch]
         if self.normalisation is not None:
             batch = self.normalisation.undo(self._as_transformed(as_tensor(batch)))
         if isinstance(batch, list | tuple) and len({np.shape(image) for image in batch}) > 1:
@@ -160,6 +163,10 @@ class Images(InputKind):
         given = as_tensor(batch)
         given = pixels.channels_first(given[None] if self._is_one_image(given.shape) else given)
         return self.for_network(self._conformed(given)), pixels.find_unusable(given)
+
+    def _as_its_file(self, image: Image.Image) -> Tensor:
+        """Its own array would hold a palette's numbers, or inks, and would lack its rotation."""
+        return self._conformed(images.as_bytes(images.page_of(image), self.tones)[None])[0]
 
     def _as_transformed(self, given: Tensor) -> Tensor:
         if not given.is_floating_point() or given.shape[-3:] != self.shape:

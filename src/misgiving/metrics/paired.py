@@ -7,6 +7,8 @@ import numpy as np
 from scipy import stats
 from scipy.special import stdtr, stdtrit
 
+from misgiving.metrics.ranking import Ranking
+
 FEWEST_CASES = 10  # of either kind; with fewer, an estimated variance means little
 
 
@@ -39,27 +41,26 @@ def _shares(values: np.ndarray) -> np.ndarray:
     return (values - values.mean()) / np.sqrt(max(1, len(values) * (len(values) - 1)))
 
 
-def _lower_than(scores: np.ndarray, positive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each input, how many positives and how many negatives score lower. A tie counts half."""
-    _, places = np.unique(scores, return_inverse=True)
-    positives, negatives = np.bincount(places, positive), np.bincount(places, ~positive)
-    return (positives.cumsum() - positives / 2)[places], (negatives.cumsum() - negatives / 2)[places]
+def _placements(scores: np.ndarray, positive: np.ndarray) -> tuple[Ranking, np.ndarray, np.ndarray]:
+    """With its `placements` for each input."""
+    _, places = np.unique(-scores, return_inverse=True)
+    ranking = Ranking(*(np.bincount(places, kind).astype(np.int64) for kind in (positive, ~positive)))
+    beaten, beating = ranking.placements()
+    return ranking, beaten[places], beating[places]
 
 
 def auroc(scores: np.ndarray, positive: np.ndarray) -> Estimate:
     """With DeLong's variance."""
-    positives_below, negatives_below = _lower_than(scores, positive)
-    beaten, beating = negatives_below[positive] / (~positive).sum(), 1 - positives_below[~positive] / positive.sum()
-    shares = np.empty(len(scores))
-    shares[positive], shares[~positive] = _shares(beaten), _shares(beating)
-    return Estimate(float(beaten.mean()), shares, min(len(beaten), len(beating)))
+    (ranking, beaten, beating), shares = _placements(scores, positive), np.empty(len(scores))
+    shares[positive], shares[~positive] = _shares(beaten[positive]), _shares(beating[~positive])
+    return Estimate(ranking.auroc()[0], shares, int(min(positive.sum(), (~positive).sum())))
 
 
 def augrc(scores: np.ndarray, wrong: np.ndarray) -> Estimate:
-    """It is a mean over pairs of inputs, so each input's share comes from both of its roles."""
-    errors_below, others_below = _lower_than(scores, wrong)
-    as_an_error = wrong * (1 - (errors_below + others_below) / len(scores))
-    return Estimate(float(as_an_error.mean()), _shares(as_an_error + errors_below / len(scores)), len(scores))
+    """It is the share of pairs in which the first is an error and scores lower, so each input has two roles."""
+    (ranking, beaten, beating), errors = _placements(scores, wrong), wrong.mean()
+    higher, errors_lower = errors * beating + (1 - errors) * (1 - beaten), errors * (1 - beating)
+    return Estimate(ranking.augrc(), _shares(wrong * higher + errors_lower), len(scores))
 
 
 def share(hits: np.ndarray) -> Estimate:

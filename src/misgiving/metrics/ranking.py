@@ -43,11 +43,15 @@ class Ranking:
         """False and true positive rates, from (0, 0)."""
         return np.append(0, self.false_alarms / self.false_alarms[-1]), np.append(0, self.caught / self.caught[-1])
 
+    def placements(self) -> tuple[np.ndarray, np.ndarray]:
+        """At each score: the share of the negatives that lie lower, and of the positives that lie higher."""
+        beaten = 1 - (self.false_alarms - self.negatives / 2) / max(1, self.false_alarms[-1])
+        return beaten, (self.caught - self.positives / 2) / max(1, self.caught[-1])
+
     def auroc(self) -> tuple[float, float, float]:
         """The area, and its 95% interval by DeLong's variance."""
         m, n = self.caught[-1], self.false_alarms[-1]
-        beaten = 1 - (self.false_alarms - self.negatives / 2) / n
-        beating = (self.caught - self.positives / 2) / m
+        beaten, beating = self.placements()
         area = float((self.positives * beaten).sum() / m)
         if min(m, n) < 2:
             return area, 0.0, 1.0

@@ -1,7 +1,7 @@
 """Which of several methods are the best, and which beat a baseline, by more than chance."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from math import comb
 from typing import NamedTuple
 
@@ -25,24 +25,42 @@ class Result:
 
 
 class Gap(NamedTuple):
-    """One method's figure less another's. `p_seeds` is None unless they share at least two seeds."""
+    """One method's figure less another's. `p_seeds` is None unless they share at least two seeds.
+
+    `holds_over_seeds` says whether that test was passed before any correction.
+    """
 
     value: float
     p_inputs: float
     p_seeds: float | None
+    holds_over_seeds: bool
 
     @classmethod
     def between(cls, first: Result, second: Result) -> "Gap":
-        found, seeds = over_inputs(first.mean, second.mean), sorted(first.by_seed.keys() & second.by_seed.keys())
+        """On the seeds that they share, if there are any."""
+        overall, seeds = first.mean.value - second.mean.value, sorted(first.by_seed.keys() & second.by_seed.keys())
+        if seeds and first.by_seed.keys() != second.by_seed.keys():
+            first, second = (Result({seed: one.by_seed[seed] for seed in seeds}) for one in (first, second))
+        found = over_inputs(first.mean, second.mean)
+        p_inputs = found.p if found.value * overall > 0 else 1.0
         if len(seeds) < 2:
-            return cls(found.value, found.p, None)
-        by_seed = over_seeds(*(np.array([one.by_seed[seed].value for seed in seeds]) for one in (first, second)))
-        return cls(found.value, found.p, by_seed.p if by_seed.value * found.value > 0 else 1.0)
+            return cls(found.value, p_inputs, None, True)
+        p = over_seeds(*(np.array([one.by_seed[seed].value for seed in seeds]) for one in (first, second))).p
+        return cls(found.value, p_inputs, p, p < LEVEL)
+
+    @property
+    def is_likely(self) -> bool:
+        """A few seeds cannot pass a correction for many methods, however wide a gap is."""
+        return self.p_inputs < LEVEL and self.holds_over_seeds
+
+    @property
+    def p(self) -> float:
+        """A gap must hold for other test inputs, and for other seeds."""
+        return max(self.p_inputs, self.p_seeds or 0)
 
     @property
     def is_real(self) -> bool:
-        """It must hold for other test inputs, and for other seeds."""
-        return max(self.p_inputs, self.p_seeds or 0) < LEVEL
+        return self.p < LEVEL
 
 
 def _stepped_down(p_values: Sequence[float], factors: Sequence[int]) -> list[float]:
@@ -57,19 +75,18 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return _stepped_down(p_values, range(len(p_values), 0, -1))
 
 
-def _corrected(gaps: Sequence[Gap], factors: Sequence[int]) -> list[Gap]:
-    of_inputs = _stepped_down([gap.p_inputs for gap in gaps], factors)
-    tested = [gap.p_seeds for gap in gaps if gap.p_seeds is not None]
-    of_seeds = iter(_stepped_down(tested, factors))
+def _corrected(gaps: Sequence[Gap], correct: Callable[[Sequence[float]], list[float]]) -> list[Gap]:
+    of_inputs = correct([gap.p_inputs for gap in gaps])
+    of_seeds = iter(correct([gap.p_seeds for gap in gaps if gap.p_seeds is not None]))
     return [
-        Gap(gap.value, p, None if gap.p_seeds is None else next(of_seeds))
+        gap._replace(p_inputs=p, p_seeds=None if gap.p_seeds is None else next(of_seeds))
         for gap, p in zip(gaps, of_inputs, strict=True)
     ]
 
 
 def against_baselines(pairs: Sequence[tuple[Result, Result]]) -> list[Gap]:
-    """Each method less its baseline, with Holm's correction."""
-    return _corrected([Gap.between(*pair) for pair in pairs], range(len(pairs), 0, -1))
+    """Each method less its baseline."""
+    return _corrected([Gap.between(*pair) for pair in pairs], holm)
 
 
 def against_the_best(ranked: Sequence[Result]) -> list[Gap]:
@@ -79,4 +96,4 @@ def against_the_best(ranked: Sequence[Result]) -> list[Gap]:
     out one by one, each under a correction for all pairs among those that are left.
     """
     gaps = [Gap.between(result, ranked[0]) for result in ranked[1:]]
-    return _corrected(gaps, [comb(left, 2) for left in range(len(ranked), 1, -1)])
+    return _corrected(gaps, partial(_stepped_down, factors=[comb(left, 2) for left in range(len(ranked), 1, -1)]))

@@ -73,19 +73,31 @@ def on_validation(scorer: Scorer, reference: Reference, rates: Rates) -> tuple[C
 
 
 def on_assessed(
-    batches: Iterable[Assessed], classes: int, rates: Rates, earlier: FromLabels, taught: np.ndarray
+    batches: Iterable[Assessed], classes: int, rates: Rates, earlier: FromLabels, taught: np.ndarray, held: float
 ) -> tuple[Calibration, list[str]]:
+    """`held` is the share of the training data that the monitor can recognise."""
+    trained_on = list[str]()
     ids, unusable, parts = list[str](), list[str](), list[CleanScores]()
     for names, result, labels in batches:
         usable = ~np.isnan(result.novelty)
-        ids += [names[row] for row in usable.nonzero()[0]]
         unusable += [f"{names[row]} ({result.reason[row]})" for row in (~usable).nonzero()[0]]
+        if result.is_reference is not None:
+            trained_on += [names[row] for row in result.is_reference.nonzero()[0].tolist()]
+            usable &= ~result.is_reference
+        ids += [names[row] for row in usable.nonzero()[0]]
         clean = CleanScores(*(getattr(result, name) for name in (*SCORES, "predicted", "sketch", "doubt")))
         parts.append(_labelled(clean, result.probabilities, labels)[usable])
+    if len(trained_on) > max(_NAMED, _MOST_UNUSABLE * held * (len(ids) + len(trained_on))):
+        raise DataError(
+            f"Cannot calibrate: {len(trained_on):,} inputs are training examples, such as {trained_on[0]}. The model "
+            "does too well on those, so give inputs that it was not trained on."
+        )
     if len(unusable) > _MOST_UNUSABLE * (len(ids) + len(unusable)):
         raise DataError(f"Cannot calibrate: {len(unusable):,} inputs cannot be used, such as {unusable[0]}.")
     rates.check_enough(len(ids))
     clean, notes = CleanScores.join(parts), []
+    if trained_on:
+        notes.append(f"Left out of the thresholds as training examples: {listing(trained_on, _NAMED)}.")
     if unusable:
         notes.append(f"Left out of the thresholds as unusable: {listing(unusable, _NAMED)}.")
     if rates.max_error is not None:

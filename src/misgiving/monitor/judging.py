@@ -24,6 +24,7 @@ class Judge:
         scores |= {"prediction": torch.zeros(0).long(), "probabilities": torch.zeros(0, len(self.names)).double()}
         views = 0 if self.scorer.sketch is None else 1 + self.scorer.sketch.sees_layout
         for_streams = {"sketch": torch.zeros(0, views * SKETCH_VIEW), "doubt": scores["risk"]}
+        scores |= {"is_reference": torch.zeros(0, dtype=torch.bool)} if self.scorer.evidence.spaces else {}
         return scores | {"nearest": nearest} | (for_streams if views else {})
 
     def __call__(self, scores: dict[str, Tensor], calibration: Calibration) -> Assessment:
@@ -45,7 +46,7 @@ class Judge:
             prediction_set=None if least is None else arrays["probabilities"] >= least,
             **{
                 name: arrays[name]
-                for name in (*SCORES, "probabilities", "variance", "sketch", "doubt")
+                for name in (*SCORES, "probabilities", "variance", "sketch", "doubt", "is_reference")
                 if name in arrays
             },
         ).with_rejected(problems)

@@ -261,7 +261,8 @@ class Monitor:
     def calibrate_on(self, batches: Iterable[Assessed], rates: Rates) -> None:
         """The same from the assessments of that data."""
         earlier = self.calibration.from_labels
-        self.calibration, notes = calibrating.on_assessed(batches, len(self.classes), rates, earlier, self.taught)
+        held = len(self.coreset.ids) / self.summary.training_inputs if self.summary else 1.0
+        self.calibration, notes = calibrating.on_assessed(batches, len(self.classes), rates, earlier, self.taught, held)
         for note in notes:
             say(note)
 

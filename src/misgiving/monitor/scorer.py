@@ -17,6 +17,7 @@ from misgiving.monitor.weighing import Weighing
 from misgiving.utils.batches import Inputs
 
 NEIGHBOURS_NAMED = 3
+_ROUNDING = 1e-6  # of a squared distance between features of unit length
 _TEMPERATURE_LIMIT, _TEMPERATURE_PRIOR = 1000, 2.0
 
 
@@ -41,6 +42,8 @@ class Scorer(nn.Module):
         self.extractor, self.evidence, self.risk, self.novelty = extractor, evidence, risk, novelty
         self.temperature, self.widths, self.has_variance = temperature, widths, has_variance
         self.sketch = sketch
+        # Distances are in units of a space's width, and their rounding is not.
+        self.rounding = min((_ROUNDING / float(space.width) for space in [*evidence.spaces.values()][-1:]), default=0.0)
 
     @classmethod
     def fit(cls, reference: Reference, novelty: str = "all", cues: Sequence[str] = ()) -> "Scorer":
@@ -55,7 +58,8 @@ class Scorer(nn.Module):
     def forward(self, inputs: Inputs | Outputs) -> dict[str, Tensor]:
         """`prediction`, `probabilities`, the four scores and a Bayesian model's `variance`, all on the CPU.
 
-        With them come the `cues`' standard scores, the `nearest` training examples, and for streams the `sketch`
+        With them come the `cues`' standard scores, whether an input `is_reference`, the `nearest`
+        training examples, and for streams the `sketch`
         and the `doubt`.
         An input whose logits or features are not finite has NaN as its `novelty`.
         """
@@ -79,6 +83,8 @@ class Scorer(nn.Module):
             "cues": z,
             "nearest": self.evidence.nearest(outputs, NEIGHBOURS_NAMED),
         }
+        if outputs.likeness:
+            scores["is_reference"] = next(reversed(outputs.likeness.values())).distances[:, 0] < self.rounding
         if self.sketch is not None:
             scores |= {"sketch": self.sketch(outputs), "doubt": self.risk(z.where(~self.risk.when_rare, 0), appearance)}
         return scores if outputs.variance is None else scores | {"variance": outputs.variance}

@@ -6,6 +6,7 @@ from misgiving.features.model_map import HEAD, ModelMap
 from misgiving.features.outputs import WITNESS
 from misgiving.monitor.scorer import Scorer
 from misgiving.monitor.witness import Witness
+from misgiving.nn.conversion import rule_of
 from misgiving.utils.console import listing
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ def describe(monitor: "Monitor") -> str:
             _features(layer, width, model_map) for layer, width in scorer.widths.items() if layer != WITNESS
         ),
         "Witness": _witness(scorer),
+        "Variance": (scorer.extractor and rule_of(scorer.extractor.model)) or "",
         "Textures": ", ".join(model_map.convolutions) if model_map else "",
         "Classes": f"{len(monitor.classes):,}: {listing(monitor.classes, _CLASSES_NAMED)}",
     }
@@ -55,6 +57,8 @@ def describe(monitor: "Monitor") -> str:
         lines["Training"] = f"{summary.training_inputs:,} inputs, of which {summary.references:,} are references"
         accuracy = "without labels" if summary.accuracy is None else f"accuracy {summary.accuracy:.1%}"
         lines["Validation"] = f"{summary.validation_inputs:,} inputs, {accuracy}"
+    if summary and len(calibration.drift_test.reference) != summary.validation_inputs:
+        lines["Thresholds"] = f"from {len(calibration.drift_test.reference):,} inputs"
     rates, thresholds = calibration.rates, calibration.thresholds
     lines["Flags"] = f"risk above {thresholds.risk:.3g} ({rates.flag_rate:.1%} of clean inputs)"
     if calibration.from_labels.promise:

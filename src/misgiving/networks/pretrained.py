@@ -36,7 +36,10 @@ _SMALL_FILES = {
 def load_backbone(source: str | None, kind: str, side: int | None = None) -> Backbone:
     """The encoder of `source`, or the default one for this `kind` of input. `side` overrides its resolution."""
     if kind not in DEFAULT_SOURCES:
-        raise ConfigError(f"Pretrained networks are for images and text, but these inputs are {kind}.")
+        raise ConfigError(
+            f"Pretrained networks are for images and text, but most of these files are {kind}. "
+            "To train on other files among them, give data.kind=images or text."
+        )
     files = ModelFiles.find(source or DEFAULT_SOURCES[kind])
     try:
         config = _json(files.folder / CONFIG)

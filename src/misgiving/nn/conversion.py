@@ -43,7 +43,7 @@ def convert(
     if variance is not None and not variance >= 0:
         raise ConfigError(f"A variance cannot be {variance}.")
     known = set(signature(RULES[rule]).parameters) - {"function"} if rule in RULES else set()
-    if unknown := set(options) - known:
+    if unknown := (set(options) - known) | ({"exact_hidden"} if exact_hidden and rule not in RULES else set()):
         raise ConfigError(f"The rule {rule} has no option {', '.join(unknown)}.")
     refuse_bayesian(model)
     with torch.inference_mode(False), torch.enable_grad():

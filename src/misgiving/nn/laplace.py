@@ -56,7 +56,8 @@ class Laplace(Linearised):
         )
 
     def _load_from_state_dict(self, state: Any, prefix: str, *args: Any) -> None:  # type: ignore[override]
-        self.load_posteriors(state, prefix)
+        if any(key.startswith(prefix) and key.endswith(_PARTS[0]) for key in state):
+            self.load_posteriors(state, prefix)
         super()._load_from_state_dict(state, prefix, *args)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:

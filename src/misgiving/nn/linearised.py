@@ -12,7 +12,7 @@ from misgiving.nn.modes import evaluating
 from misgiving.nn.posteriors import Posterior
 from misgiving.nn.preparation import plain_copy
 from misgiving.nn.recording import KnownOrders, Pass
-from misgiving.nn.structures import count_of, map_tensors, tensors_of, with_tensors
+from misgiving.nn.structures import batch_size_of, map_tensors, tensors_of, with_tensors
 
 _swapping_weights = threading.RLock()
 
@@ -61,7 +61,7 @@ class Linearised(nn.Module):
         return self
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        differentiable, count = torch.is_grad_enabled(), count_of((args, kwargs))
+        differentiable, count = torch.is_grad_enabled(), batch_size_of((args, kwargs))
         with torch.inference_mode(False), torch.set_grad_enabled(differentiable):
             # A copy, since the network may run again, and may change its inputs in place.
             call = Call(self, map_tensors(Tensor.clone, (args, kwargs)), differentiable)
@@ -85,7 +85,7 @@ class Linearised(nn.Module):
                     result = torch.func.functional_call(self.network, frozen, args, kwargs)
             else:
                 result = self.network(*args, **kwargs)
-        return Pass(result, count_of(arguments), weights | frozen, self.known_orders)
+        return Pass(result, batch_size_of(arguments), weights | frozen, self.known_orders)
 
 
 def network_in(model: nn.Module) -> nn.Module:

@@ -17,6 +17,7 @@ from misgiving.nn.gradients import Factored, Gradients, OfConvolution, OfOneInpu
 _CONVOLUTION = "ConvolutionBackward0"
 # For each operation, the place of the weights among its operands, and where it keeps the data.
 _OPERANDS = {_CONVOLUTION: (1, "_saved_input"), "AddmmBackward0": (2, "_saved_mat1"), "MmBackward0": (1, "_saved_self")}
+_REORDERING = ("Index", "Gather", "Scatter", "Sort", "Topk", "Take", "MaskedSelect", "MaskedScatter", "PackPadded")
 _TRANSPOSE, _CAST = "TBackward0", "ToCopyBackward0"
 _MARKS = torch.tensor([sign * 2.0**power for power in range(-4, 4) for sign in (1, -1)])  # products with them are exact
 _ROUNDING = 1e-4
@@ -52,8 +53,8 @@ class _Use:
         return OfConvolution(output, source, windows, node._saved_groups)
 
 
-def _uses_before(result: Tensor, weights: Mapping[str, Tensor]) -> tuple[list[_Use], set[str]]:
-    """Latest first; and the names of the weights that also reach the result in some other way."""
+def _uses_before(result: Tensor, weights: Mapping[str, Tensor]) -> tuple[list[_Use], set[str], bool]:
+    """Latest first; the weights that also reach the result in another way; and whether data may decide rows' order."""
     names = {id(weight): name for name, weight in weights.items()}
     uses, otherwise, waiting, seen = [], set(), [result.grad_fn], {result.grad_fn, None}
     while waiting and (node := waiting.pop()) is not None:
@@ -71,7 +72,8 @@ def _uses_before(result: Tensor, weights: Mapping[str, Tensor]) -> tuple[list[_U
             otherwise.add(name)
         waiting += (new := [source for source in dict.fromkeys(sources) if source not in seen])
         seen.update(new)
-    return sorted(uses, key=lambda use: -use.node._sequence_nr()), otherwise
+    may_reorder = any(node.name().startswith(_REORDERING) for node in seen if node is not None)
+    return sorted(uses, key=lambda use: -use.node._sequence_nr()), otherwise, may_reorder
 
 
 class Pass(NamedTuple):
@@ -88,7 +90,7 @@ class Recording:
 
     def __init__(self, result: Tensor, made_in: Pass) -> None:
         self.result, self.count, self.weights, self.known = result, made_in.inputs, made_in.weights, made_in.known
-        uses, self.unfactored = _uses_before(result, self.weights)
+        uses, self.unfactored, self.may_reorder = _uses_before(result, self.weights)
         self.uses = [use for use in uses if use.name not in self.unfactored]
 
     def gradients(self, direction: Tensor, differentiable: bool = False) -> dict[str, Gradients] | None:
@@ -125,7 +127,7 @@ class Recording:
             return self.known[key]
         places = torch.randperm(max(count, len(_MARKS)), generator=torch.Generator().manual_seed(0))[:count]
         marks = _MARKS[places % len(_MARKS)].to(direction).unsqueeze(1)
-        orders, is_certain = [], True
+        orders, is_certain = [], not self.may_reorder
         for plain, marked in zip(found, self._backward(direction * marks), strict=True):
             fitting = [order for order in (False, True) if _carries(marks, plain, marked, order)]
             if not fitting:

@@ -9,6 +9,9 @@ from misgiving.nn.covariance import Mapped
 from misgiving.nn.moments import Moments
 from misgiving.nn.precision import in_float64
 
+_ROUNDING = 1e-5
+_LEAST_VARIANCE = 1e-24
+
 
 def _class_scores(x: Moments) -> Tensor:
     if x.mean.dim() != 2:
@@ -58,6 +61,11 @@ def log_odds_variance(logits: Moments, classes: Tensor) -> Tensor:
     return logits.variance_along(log_odds_gradient(logits.mean, classes))
 
 
+def standard_margin(odds: Tensor, odds_variance: Tensor) -> Tensor:
+    """The log `odds` in standard deviations."""
+    return odds / odds_variance.clamp_min(_LEAST_VARIANCE).sqrt()
+
+
 def probability_variance(odds: Tensor, odds_variance: Tensor) -> Tensor:
     """(p(1 − p))² times the variance of the log `odds`."""
     return (odds.sigmoid() * (-odds).sigmoid()).square() * odds_variance
@@ -67,11 +75,16 @@ def predictive_variance(logits: Moments) -> Tensor:
     """The variance of the predicted class's probability, in float64.
 
     Args:
-        logits: What a converted network or a Laplace posterior returns.
+        logits: What a converted network or a Laplace posterior returns: logits, log probabilities or the
+            result of a softmax. A single column is taken for a binary classifier's logit.
 
     Example:
         >>> predictive_variance(bayesian(images))
     """
     mean, predicted = in_float64(logits.mean), logits.mean.argmax(1)
+    if mean.shape[1] == 1:
+        return probability_variance(mean[:, 0], in_float64(logits.variance[:, 0]))
+    if bool((mean >= 0).all() and ((mean.sum(1) - 1).abs() < _ROUNDING).all()):
+        return in_float64(logits.variance_along(1 - F.one_hot(predicted, mean.shape[1]).to(logits.mean)))
     odds = log_odds(mean, predicted.to(mean.device))
     return probability_variance(odds, in_float64(log_odds_variance(logits, predicted)))

@@ -34,7 +34,7 @@ def with_tensors(value: Any, tensors: list[Any]) -> Any:
     return map_tensors(lambda _: next(remaining), value)
 
 
-def count_of(arguments: Any) -> int:
+def batch_size_of(arguments: Any) -> int:
     """The number of inputs in a call's (args, kwargs): the length of the first tensor or list of texts."""
     tensors = tensors_of(arguments)
     return tensors[0].shape[0] if tensors else len(arguments[0][0])
@@ -42,7 +42,7 @@ def count_of(arguments: Any) -> int:
 
 def rows_of(arguments: Any, rows: slice) -> Any:
     """A call's (args, kwargs) for some of its inputs."""
-    count = count_of(arguments)
+    count = batch_size_of(arguments)
     if not tensors_of(arguments):
         return (arguments[0][0][rows], *arguments[0][1:]), arguments[1]
     return map_tensors(lambda x: x[rows] if x.dim() and len(x) == count else x, arguments)

@@ -1,6 +1,6 @@
 """The tables of `sweep=real_world`: the monitor against its peers, row by row."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -98,11 +98,18 @@ class Task:
         return f"{rows.eval(hits).mean():.1%} of {len(rows):,}" if len(rows) else "–"
 
 
+def _rows(runs: list[Run]) -> dict[Run, str]:
+    """Where a row was run with several models, each is a row of its own."""
+    pairs = {run: (run.config["benchmark"]["row"], run.config["model"]["name"]) for run in runs}
+    models = Counter(row for row, _ in set(pairs.values()))
+    return {run: f"{row} ({model})" if models[row] > 1 else row for run, (row, model) in pairs.items()}
+
+
 def _tasks(runs: list[Run]) -> tuple[list[Task], list[Task]]:
     """Those of novel inputs, and those of errors. A row's shifted sets are pooled."""
     found = defaultdict[tuple[str, str], list[tuple[Run, pd.DataFrame, bool]]](list)
-    for run in runs:
-        row, scores = run.config["benchmark"]["row"], run.scores
+    for run, row in _rows(runs).items():
+        scores = run.scores
         for entry in (entry for entry in run.record.sets if entry.role == "novel"):
             table = scores[scores["set"].isin(["test", entry.name])]
             table = table.assign(positive=(table["set"] == entry.name).to_numpy(bool))

@@ -44,7 +44,7 @@ def _contest_row(contest: Contest) -> str:
     entries = contest.entry_of(shipped_score(contest)), contest.entry_of(BASELINE), contest.entries[0]
     figures = ["–" if entry is None else format(entry.value, style_of("auroc")) for entry in entries]
     task = contest.title.removeprefix("Finding ").replace("inputs from ", "")
-    return _row(task, figures, contest.entries[0].detector + " (tie)" * (len(contest.best) > 1))
+    return _row(task, figures, contest.entries[0].detector + " (tie)" * (not contest.has_winner))
 
 
 def _print_tasks(study: Study) -> None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -31,7 +32,7 @@ class Entry:
 
     @property
     def is_among_the_best(self) -> bool:
-        return self.to_best is None or not self.to_best.is_real
+        return self.to_best is None or not self.to_best.is_likely
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,12 @@ class Contest:
 
     @property
     def best(self) -> list[Entry]:
-        """One winner, or all that are tied."""
+        """The leader, and all that tie with it."""
         return [entry for entry in self.entries if entry.is_among_the_best]
+
+    @property
+    def has_winner(self) -> bool:
+        return all(entry.to_best is None or entry.to_best.is_real for entry in self.entries)
 
     @property
     def has_several_models(self) -> bool:
@@ -65,9 +70,12 @@ class Contest:
         return next((entry for entry in self.entries if entry.detector == detector), None)
 
     def name_of(self, entry: Entry) -> str:
+        """Without the settings that all entries share."""
+        shared = set.intersection(*(set(variant.settings) for variant in {other.variant for other in self.entries}))
+        model = reduce(lambda label, setting: label.replace(f" {setting}", "", 1), shared, entry.variant.label)
         if self.task == "accuracy":
-            return entry.variant.label
-        return f"{entry.detector} on {entry.variant.label}" if self.has_several_models else entry.detector
+            return model
+        return f"{entry.detector} on {model}" if self.has_several_models else entry.detector
 
 
 _TITLES = {"accuracy": "Accuracy on {}", "errors": "Finding errors on {}", "novel": "Finding novel inputs from {}"}
@@ -103,7 +111,9 @@ def _tested_rows(run: Run) -> dict[str, pd.DataFrame]:
 
 def _what_sets_apart(members: list[tuple[Variant, Run]]) -> str:
     shared = set.intersection(*(set(variant.settings) for variant, _ in members))
-    return " ".join(sorted(shared)) or ", ".join(dict.fromkeys(variant.label for variant, _ in members))
+    return " ".join(sorted(setting for setting in shared if setting.startswith(("data", "shift")))) or ", ".join(
+        dict.fromkeys(variant.label for variant, _ in members)
+    )
 
 
 def _rankings(

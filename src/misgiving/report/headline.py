@@ -1,6 +1,7 @@
 """What a report says first, and what it must not leave unsaid."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from misgiving.metrics.paired import FEWEST_CASES
 from misgiving.metrics.standings import LEVEL, Gap
@@ -14,9 +15,11 @@ from misgiving.utils.console import listing
 Line = tuple[str, str]
 
 _RARER_KIND = {"accuracy": "inputs", "errors": "wrong (or right) answers", "novel": "novel (or clean) inputs"}
+_ATTACKS = ("fgsm", "pgd")
 _TIES_NAMED, _FAILURES_NAMED = 3, 3
-_NOTABLE_SHARE = 0.05  # of a set, accepted although wrong or novel
-_NOTABLY_MORE = 2  # times the share on clean data, or the allowed rate
+_NOTABLE_SHARE = 0.05  # of a set, accepted although novel, or wrong beyond the share on clean data
+_FEW_SEEDS = "Among so many methods, it takes more seeds to call that a win."
+_NOTABLY_MORE = 4  # times the allowed rate
 
 
 def _accuracy(variant: Variant) -> str:
@@ -44,37 +47,38 @@ def _slipping_through(variant: Variant, name: str) -> float:
     return variant.mean(name, "monitor", "accepted_error_count") / variant.mean(name, "model", "count")
 
 
-def _failures(variant: Variant) -> Iterator[tuple[float, str]]:
-    """With the share of inputs that each concerns. A shift of several levels is named by its worst."""
-    for name in variant.names("novel"):
+def _failures(variant: Variant) -> Iterator[str]:
+    """Novel inputs come first, and then shifts by the share of wrong answers that they get through."""
+    for name in sorted(variant.names("novel"), key=lambda name: -variant.mean(name, "monitor", "accepted")):
         if (accepted := variant.mean(name, "monitor", "accepted")) >= _NOTABLE_SHARE:
-            yield 1 + accepted, f"It accepts {accepted:.0%} of the novel inputs from {name}."
-    least, worst = (
-        max(_NOTABLE_SHARE, _NOTABLY_MORE * _slipping_through(variant, "test")),
-        dict[str, tuple[float, str]](),
-    )
-    for entry in variant.sets("corrupted", "perturbed"):
-        if (share := _slipping_through(variant, entry.name)) >= least:
-            kind = entry.shift or entry.name
-            worst[kind] = max(worst.get(kind, (0.0, "")), (share, entry.name))
-    for share, name in worst.values():
-        wrong, accepted = (variant.mean(name, "monitor", metric) for metric in ("accepted_error", "accepted"))
-        yield share, f"On {name} it accepts {accepted:.0%}, of which {wrong:.0%} are wrong."
+            yield f"It accepts {accepted:.0%} of the novel inputs from {name}."
+    least, named = _NOTABLE_SHARE + _slipping_through(variant, "test"), set()
+    sets = [
+        entry for entry in variant.sets("corrupted", "perturbed") if _slipping_through(variant, entry.name) >= least
+    ]
+    # Natural shifts come before noise and attacks, of which each is named by its worst level.
+    for entry in sorted(sets, key=lambda entry: (entry.role == "perturbed", -_slipping_through(variant, entry.name))):
+        if (kind := entry.shift or entry.name) not in named:
+            named.add(kind)
+            wrong, accepted = (variant.mean(entry.name, "monitor", x) for x in ("accepted_error", "accepted"))
+            where = f"Under the attack {entry.name}" if kind.startswith(_ATTACKS) else f"On {entry.name}"
+            yield f"{where} it accepts {accepted:.0%}, of which {wrong:.0%} are wrong."
     rates, stopped = variant.runs[0].record.rates, variant.mean("test", "monitor", "highest_right_stopped")
-    if stopped > 2 * _NOTABLY_MORE * ((rates["flag_rate"] or 1) + (rates["reject_rate"] or 0)):
-        yield 0, f"In one class it stops {stopped:.0%} of the right answers."
+    if stopped > _NOTABLY_MORE * ((rates["flag_rate"] or 1) + (rates["reject_rate"] or 0)):
+        yield f"In one class it stops {stopped:.0%} of the right answers."
 
 
 def _where_it_fails(variant: Variant) -> str:
-    if failures := [sentence for _, sentence in sorted(_failures(variant), reverse=True)]:
-        return " ".join(failures[:_FAILURES_NAMED])
-    if not variant.names("corrupted", "perturbed", "novel"):
-        return "It was tested on clean data alone. Add a shift to see where it fails."
-    return f"On no tested shift does it let through {_NOTABLE_SHARE:.0%} of the inputs as novel or as further errors."
+    sentences = list(islice(_failures(variant), _FAILURES_NAMED))
+    if not sentences and variant.names("corrupted", "perturbed"):
+        sentences.append("No tested shift gets many more wrong answers accepted than clean data does.")
+    if not variant.names("novel"):
+        sentences.append("Inputs of unseen classes were not tested; shift=held_out does that.")
+    return " ".join(sentences) or f"It accepts under {_NOTABLE_SHARE:.0%} of each novel set."
 
 
 def _chance(gap: Gap) -> str:
-    p = p_text(max(gap.p_inputs, gap.p_seeds or 0))
+    p = p_text(gap.p)
     return f"p {p[0]} {p[1:]}" if p.startswith("<") else f"p = {p}"
 
 
@@ -85,30 +89,30 @@ def _gap_text(contest: Contest, gap: Gap) -> str:
 def _outcome(contest: Contest) -> str:
     first, second = contest.entries[:2]
     figure = figure_of(contest, first)
+    name, metric, best = contest.name_of(first), contest.metric_title, contest.best
     assert second.to_best is not None
     if contest.cases < FEWEST_CASES:
-        return (
-            f"With only {contest.cases} {_RARER_KIND[contest.task]}, no method can be told to be better than another."
-        )
-    if len(best := contest.best) == 1:
-        lead = f"{_gap_text(contest, second.to_best)} ahead of {contest.name_of(second)}"
-        return (
-            f"{contest.name_of(first)} wins with {contest.metric_title} {figure}, {lead} ({_chance(second.to_best)})."
-        )
+        return f"With only {contest.cases} {_RARER_KIND[contest.task]}, the methods cannot be told apart."
+    lead = f"{metric} {figure}, {_gap_text(contest, second.to_best)} ahead of {contest.name_of(second)}"
+    if contest.has_winner:
+        return f"{name} wins with {lead} ({_chance(second.to_best)})."
+    if len(best) == 1:
+        return f"{name} leads with {lead}. {_FEW_SEEDS}"
     tied = listing([contest.name_of(entry) for entry in best[1:]], _TIES_NAMED - contest.has_several_models)
-    text = f"A tie: {contest.name_of(first)} has the best {contest.metric_title}, {figure}, but does not clearly beat {tied}."
-    if all(entry.to_best.p_inputs < LEVEL for entry in best[1:] if entry.to_best):
-        text += " Its lead holds on these test inputs, so more seeds may settle it."
+    text = f"A tie: {name} has the best {metric}, {figure}, but does not clearly beat {tied}."
+    if unsettled := sum(entry.to_best.p_inputs < LEVEL for entry in best[1:] if entry.to_best):
+        text += f" It beats {unsettled} of them on these test inputs, so more seeds may settle that."
     return text
 
 
 def _against_baseline(contest: Contest, entry: Entry | None) -> str:
     if entry is None or contest.cases < FEWEST_CASES or (gap := entry.to_baseline) is None:
         return ""
-    if not gap.is_real:
+    if not gap.is_likely:
         return f" {entry.detector} ties with {BASELINE}."
     relation = "beats" if gap.value > 0 else "is behind"
-    return f" {entry.detector} {relation} {BASELINE} by {abs(gap.value):{style_of('auroc')}} AUROC ({_chance(gap)})."
+    chance = _chance(gap) if gap.is_real else "likely, but not certain with so few seeds"
+    return f" {entry.detector} {relation} {BASELINE} by {abs(gap.value):{style_of('auroc')}} AUROC ({chance})."
 
 
 def of_the_monitor(variant: Variant) -> list[Line]:
@@ -131,9 +135,22 @@ def of_the_contests(study: Study) -> list[Line]:
     return lines
 
 
+def _acceptance_over(study: Study) -> Line:
+    def span(name: str, metric: str) -> str:
+        shares = [share for variant in study.variants for share in variant.values(name, "monitor", metric)] or [0.0]
+        return " to ".join(dict.fromkeys(format(end(shares), PERCENT) for end in (min, max)))
+
+    novel = [f"{span(name, 'accepted')} of {name}" for name in study.having("novel")]
+    text = f"The monitors accept {span('test', 'accepted')} of the clean test inputs"
+    text += f", and {span('test', 'accepted_error')} of those are wrong."
+    return "What is accepted", text + f" Of novel inputs they accept {listing(novel, _FAILURES_NAMED)}." * bool(novel)
+
+
 def headline(study: Study) -> list[Line]:
     """A heading and a few sentences for each question."""
-    return (of_the_monitor(study.variants[0]) if len(study.variants) == 1 else []) + of_the_contests(study)
+    if len(study.variants) == 1:
+        return of_the_monitor(study.variants[0]) + of_the_contests(study)
+    return [*of_the_contests(study), _acceptance_over(study)]
 
 
 def how_to_read(study: Study) -> str:
@@ -141,7 +158,7 @@ def how_to_read(study: Study) -> str:
     if all(len(variant.seeds) == 1 for variant in study.variants):
         seeds = "other test inputs; with one seed, another training run may still differ"
     return (
-        f"risk and novelty are the monitor's scores, and {BASELINE} is the model's confidence. AUROC is the chance "
+        f"risk and novelty are the monitor's scores, and {BASELINE} is the model's own doubt. AUROC is the chance "
         "that an error or a novel input scores higher than a good one. AUGRC is the share of inputs that are kept and "
         f"wrong, averaged over all thresholds. A lead counts if, at a level of {LEVEL:.0%} for each task, it would "
         f"hold for {seeds}. Brackets hold 95% intervals, and ± is the standard deviation over seeds."

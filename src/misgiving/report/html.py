@@ -59,7 +59,7 @@ _SECTIONS: dict[str, list[Maker]] = {
     "Streams": [tables.streams, _of_one_run(score_figures.streams)],
     "Calibration": [tables.calibration, _of_one_run(score_figures.reliability_diagram)],
     "Noise, classes and groups": [tables.perturbations, tables.by_class, tables.groups],
-    "Data": [tables.sources],
+    "The data": [tables.sources],
 }
 
 

@@ -69,17 +69,17 @@ def by_corruption(study: Study) -> Iterator[Plot]:
             for panel, variant in zip(axes, variants, strict=True):
                 groups, score = variant.groups(name, "corruption"), variant.own_score
                 places = np.arange(len(groups))
-                for offset, (metric, label, colour, _) in zip((-0.2, 0.2), _MEANS[1:], strict=True):
+                for offset, (metric, label, colour, marker) in zip((-0.1, 0.1), _MEANS[1:], strict=True):
                     means = [variant.mean(group, score, metric) for group in groups.values()]
-                    panel.bar(places + offset, means, 0.4, color=colour, label=label)
+                    panel.plot(places + offset, means, marker, color=colour, label=label)
                 panel.axhline(
                     variant.mean("test", score, "threshold_static"), color=BLACK, ls="--", label="static threshold"
                 )
                 panel.set_xticks(places, [literal(group) for group in groups], rotation=40, ha="right")
-                panel.set_ylabel(f"mean {score}")
+                panel.set_ylabel(f"mean {score}, log scale")
                 logarithmic(panel)
             legend_below(figure, axes)
-            caption = "A missing bar means that the corruption caused no error."
+            caption = "A missing mark means that the corruption caused no error."
             yield Plot(f"corruptions_{name}", f"Mean score for each corruption of {name}", caption, figure)
 
 

@@ -104,7 +104,7 @@ def risk_coverage(study: Study) -> Iterator[Plot]:
         "lie off the curve of risk, since the monitor also rejects novel inputs."
     )
     if len(study.runs) > 1:
-        caption += f" Each of up to {len(LINES)} models is shown by its first seed."
+        caption += f" The curves are those of risk, for one seed of up to {len(LINES)} models."
     yield Plot("risk_coverage", "Risk and coverage", caption, figure)
 
 

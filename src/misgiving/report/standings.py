@@ -26,9 +26,7 @@ _CAPTIONS = {
         "Novel inputs are the positive class. FPR80 is the share of clean inputs flagged when 80% of novel ones are. "
     ),
 }
-_BOLD = (
-    "The winner is in bold. Where no method beats all others by more than chance, those that tie are in bold with a †."
-)
+_BOLD = "The winner is in bold. Where no method beats all others by more than chance, those that may be best have a †."
 
 
 def style_of(metric: str) -> str:
@@ -50,7 +48,7 @@ def overview(study: Study) -> Iterator[Table]:
     methods = [(v, d) for v in study.variants for d in v.detectors if (v, d) in places]
     rows, bold = {method: [method[0].label, method[1], *["–"] * len(contests)] for method in methods}, set()
     for column, contest in enumerate(contests, start=2):
-        is_tie = len(contest.best) > 1
+        is_tie = not contest.has_winner
         for entry in contest.entries:
             rows[entry.variant, entry.detector][column] = _marked(contest, entry, is_tie)
         bold |= {(methods.index((entry.variant, entry.detector)), column) for entry in contest.best}
@@ -62,7 +60,7 @@ def overview(study: Study) -> Iterator[Table]:
 
 def rankings(study: Study) -> Iterator[Table]:
     for contest in study.contests:
-        metrics, is_tie = _METRICS[contest.task], len(contest.best) > 1
+        metrics, is_tie = _METRICS[contest.task], not contest.has_winner
         others = [metric for metric in metrics if metric != contest.metric]
         labels = 1 if contest.task == "accuracy" else 2
         rows = [
@@ -84,7 +82,12 @@ def _test_cells(gap: Gap | None, with_seeds: bool, outcome: str) -> list[str]:
     if gap is None:
         return [outcome, *["–"] * (2 + with_seeds)]
     of_seeds = ["–" if gap.p_seeds is None else p_text(gap.p_seeds)] * with_seeds
-    return [outcome if gap.is_real else "tie", f"{gap.value:+.4f}", p_text(gap.p_inputs), *of_seeds]
+    return [
+        outcome if gap.is_real else f"likely {outcome}" if gap.is_likely else "tie",
+        f"{gap.value:+.4f}",
+        p_text(gap.p_inputs),
+        *of_seeds,
+    ]
 
 
 def tests(study: Study) -> Iterator[Table]:
@@ -92,7 +95,7 @@ def tests(study: Study) -> Iterator[Table]:
         with_seeds = any(entry.to_best and entry.to_best.p_seeds is not None for entry in contest.entries)
         p_values, rows = ["p over inputs", *["p over seeds"] * with_seeds], []
         header = ["Model", "Detector", "Against the best", f"Gap in {contest.metric_title}", *p_values]
-        leading = "wins" if len(contest.best) == 1 else "tie"
+        leading = "wins" if contest.has_winner else "likely wins" if len(contest.best) == 1 else "tie"
         for entry in contest.entries:
             row = [entry.variant.label, entry.detector]
             row += _test_cells(entry.to_best, with_seeds, "loses" if entry.to_best else leading)
@@ -103,7 +106,8 @@ def tests(study: Study) -> Iterator[Table]:
         if contest.task != "accuracy":
             header += [f"Against {BASELINE}", "Gain in AUROC", *(f"{title}, {BASELINE}" for title in p_values)]
         caption = (
-            f"Paired tests, with p-values that are corrected for the number of methods. A gap is a tie unless each of "
-            f"its p-values is under {LEVEL}. The baseline {BASELINE} is that of the same model."
+            f"Paired tests, with p-values that are corrected for the number of methods. A gap counts if each of "
+            f"its p-values is under {LEVEL}. The baseline {BASELINE} is that of the same model. "
+            "A gap is likely if only the correction of the test over seeds stands against it."
         )
         yield Table(f"Tests: {contest.title[0].lower()}{contest.title[1:]}", caption, header, rows, 2)

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from misgiving.report.canvas import BLUE, LINES, ORANGE, Plot, legend_below, literal, panels
+from misgiving.report.contests import BASELINE
 from misgiving.report.study import Study
 from misgiving.report.variant import Variant
 
@@ -26,6 +27,7 @@ def leaders(study: Study) -> Iterator[Plot]:
     figure, axes = panels([contest.title for contest in contests], 2, 6.0, 3.4)
     for panel, contest in zip(axes, contests, strict=True):
         entries = contest.entries[:_LEADERS]
+        entries += [baseline for baseline in [contest.entry_of(BASELINE)] if baseline and baseline not in entries]
         for place, entry in enumerate(entries):
             spread = _spread(entry.variant, contest.name, entry.detector, contest.metric)
             kind = ("the best, or tied with it", BLUE, "o") if entry.is_among_the_best else ("behind", ORANGE, "s")

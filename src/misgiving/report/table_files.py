@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import textwrap
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -14,7 +15,8 @@ from misgiving.utils.files import atomic
 from misgiving.utils.spreadsheet import as_text_cell
 
 _ROWS_ON_A_PAGE = 45
-_LONGEST_NAME = 80
+_LONGEST_NAME, _HEADER_WIDTH = 80, 16
+_FITTED = r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\noindent\usebox0"
 _SYMBOLS = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -29,7 +31,7 @@ _SYMBOLS = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     "×": r"$\times$",
     "−": "$-$",
     "–": "--",
-    "†": r"\dag{}",
+    "†": r"\rlap{\dag}",
     "σ": r"$\sigma$",
     "ß": r"\ss{}",
     "æ": r"\ae{}",
@@ -66,15 +68,23 @@ def _cells(table: Table, escape: Callable[[str], str], bold: str) -> list[list[s
 
 
 def latex(table: Table) -> str:
-    """For \\input inside a table environment, with the package booktabs. A long table is cut into several."""
+    """For \\input, with the package booktabs. With graphicx too, a wide table is scaled to fit. A long one is cut."""
     rows = [" & ".join(cells) + r" \\" for cells in _cells(table, as_latex, r"\textbf{%s}")]
-    header = " & ".join(map(as_latex, table.header)) + r" \\"
-    opening = [rf"\begin{{tabular}}{{{('l' * table.labels).ljust(len(table.header), 'r')}}}", r"\toprule", header]
+    sides = ("l" * table.labels).ljust(len(table.header), "r")
+    lines = [
+        r"\\".join(map(as_latex, textwrap.wrap(title, _HEADER_WIDTH, break_long_words=False))) for title in table.header
+    ]
+    header = " & ".join(rf"\shortstack[{side}]{{{title}}}" for side, title in zip(sides, lines, strict=True))
+    opening = [rf"\sbox0{{\begin{{tabular}}{{{sides}}}", r"\toprule", rf"{header} \\", r"\midrule"]
     parts = [
-        "\n".join([*opening, r"\midrule", *rows[start : start + _ROWS_ON_A_PAGE], r"\bottomrule", r"\end{tabular}"])
+        "\n".join([*opening, *rows[start : start + _ROWS_ON_A_PAGE], r"\bottomrule", r"\end{tabular}}%", _FITTED])
         for start in range(0, len(rows), _ROWS_ON_A_PAGE)
     ]
-    return f"% \\caption{{{as_latex(f'{table.title}. {table.caption}')}}}\n" + "\n\n".join(parts) + "\n"
+    return f"% \\caption{{{as_latex(_described(table))}}}\n" + "\n\n".join(parts) + "\n"
+
+
+def _described(table: Table) -> str:
+    return f"{table.title}{'.' * (not table.title.endswith('?'))} {table.caption}"
 
 
 def markdown(table: Table) -> str:
@@ -96,7 +106,7 @@ def write_tables(tables: Iterable[Table], folder: Path) -> None:
         name = re.sub("[^a-z0-9]+", "_", table.title.lower())[:_LONGEST_NAME].strip("_")
         used[name] += 1
         name += f"-{used[name]}" * (used[name] > 1)
-        page = f"{as_markdown(table.title)}. {as_markdown(table.caption)}\n\n{markdown(table)}\n"
+        page = f"{as_markdown(_described(table))}\n\n{markdown(table)}\n"
         for suffix, content in {"tex": latex(table), "csv": _csv(table), "md": page}.items():
             with atomic(folder / TABLES / f"{name}.{suffix}") as path:
                 path.write_text(content, "utf-8")

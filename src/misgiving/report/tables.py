@@ -14,7 +14,7 @@ _OWN_SCORE = "The own score is the variance, or msp if the model has none."
 
 def joined(variant: Variant, name: str, detector: str, metrics: tuple[str, ...], style: str) -> str:
     texts = [variant.text(name, detector, metric, style) for metric in metrics]
-    return texts[0] if len(set(texts)) == 1 and not texts[0][0].isdigit() else " / ".join(texts)
+    return texts[0].split(":")[0] if len(set(texts)) == 1 and not texts[0][0].isdigit() else " / ".join(texts)
 
 
 def _with_msp(variants: list[Variant]) -> Iterator[tuple[Variant, str]]:
@@ -23,7 +23,7 @@ def _with_msp(variants: list[Variant]) -> Iterator[tuple[Variant, str]]:
 
 def paper_thresholds(study: Study) -> Iterator[Table]:
     novel = list(study.having("novel"))
-    header = ["Model", "Score", "Static", "Statistical", "at σ", "p-value", "Effect size"]
+    header = ["Model", "Score", "Static", "Statistical", "at σ", "Effect size"]
     for name in novel:
         header += [f"Mean on {name}", "TP / FP, static", "TP / FP, statistical"]
     rows = []
@@ -32,10 +32,9 @@ def paper_thresholds(study: Study) -> Iterator[Table]:
             "threshold_static",
             "threshold_statistical",
             "statistical_level",
-            "statistical_p",
             "statistical_effect",
         )
-        row = [variant.label, detector, *(variant.text("test", detector, metric, SCORE) for metric in metrics)]
+        row = [variant.label, detector, *(variant.text("test", detector, m, SCORE).split(":")[0] for m in metrics)]
         for name in novel:
             row.append(variant.text(name, detector, "mean", SCORE))
             row += [
@@ -45,7 +44,8 @@ def paper_thresholds(study: Study) -> Iterator[Table]:
         rows.append(row)
     caption = (
         "Static: the mean score of correct clean samples. Statistical: the mean score at the first level of Gaussian "
-        "noise that raises it significantly (Wilcoxon). TP are novel inputs above a threshold, FP clean ones."
+        "noise that raises it significantly (Wilcoxon), and undefined if none does. TP are novel inputs above a "
+        "threshold, FP clean ones."
     )
     yield Table("Thresholds and semantic shift", caption, header, rows, 2)
 
@@ -166,10 +166,12 @@ def acceptance(study: Study) -> Iterator[Table]:
         + [variant.text(name, *cell, PERCENT, interval=True) for cell in cells]
         + [variant.text(name, "model", "coverage", PERCENT), variant.text(name, "model", "set_size", ".2f")]
         for variant in study.variants
-        for name in variant.names("clean", "corrupted")
+        for name in variant.names("clean", "corrupted", "novel")
     ]
-    caption = "At the shipped thresholds. Coverage is the share of prediction sets that hold the true class."
-    yield Table("What is accepted", caption, [*header, "Coverage", "Classes in a set"], rows, 2)
+    caption = (
+        "At the shipped thresholds. No novel input should be accepted. The last two columns describe prediction sets."
+    )
+    yield Table("What is accepted", caption, [*header, "Sets with the true class", "Classes in a set"], rows, 2)
 
 
 def by_class(study: Study) -> Iterator[Table]:
@@ -220,4 +222,4 @@ def sources(study: Study) -> Iterator[Table]:
         for name, entry in (("train", run.record.train), *((s.shift or s.name, s) for s in run.record.sets)):
             rows[name, entry.fingerprint] = [name, entry.origin, entry.fingerprint, f"{entry.count:,}"]
     caption = "Every figure in this report was measured on these inputs. A copy or a subset is not the official set."
-    yield Table("Data", caption, ["Set", "Source", "Fingerprint", "Inputs"], list(rows.values()), 3)
+    yield Table("Sources", caption, ["Set", "Source", "Fingerprint", "Inputs"], list(rows.values()), 3)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.stats import spearmanr
+from scipy.stats import PermutationMethod, pearsonr, rankdata
 
 from misgiving.report.canvas import BLUE, Plot, panels
 from misgiving.report.study import Study
@@ -43,7 +43,8 @@ def controls(study: Study) -> Iterator[Table]:
 def _points(variants: list[Variant], name: str, detector: str) -> np.ndarray:
     """Accuracy and shift AUROC on the set, for each seed of each model."""
     pairs = [(v.by_seed(name, "model", "accuracy"), v.by_seed(name, detector, "shift_auroc")) for v in variants]
-    return np.array([(accuracy[seed], area[seed]) for accuracy, area in pairs for seed in area]).reshape(-1, 2)
+    points = np.array([(accuracy[seed], area[seed]) for accuracy, area in pairs for seed in area]).reshape(-1, 2)
+    return np.unique(points, axis=0)  # models that share their weights count once
 
 
 def generalisation(study: Study) -> Iterator[Table | Plot]:
@@ -53,7 +54,8 @@ def generalisation(study: Study) -> Iterator[Table | Plot]:
         points = {d: p for d, p in points.items() if len(p) >= _FEWEST_MODELS and np.ptp(p, axis=0).all()}
         if len(variants) < 3 or not points:
             continue
-        tests = {detector: spearmanr(found) for detector, found in points.items()}
+        shuffling = PermutationMethod(9999, random_state=0)  # the usual approximation needs far more points
+        tests = {d: pearsonr(*rankdata(found, axis=0).T, method=shuffling) for d, found in points.items()}
         rows = [[d, str(len(points[d])), f"{test.statistic:.2f}", f"{test.pvalue:.2g}"] for d, test in tests.items()]
         header = ["Detector", "Models", "Rank correlation with accuracy", "p-value"]
         yield Table(f"Does the shift AUROC on {name} track the accuracy there?", f"{caption} −1 is best.", header, rows)
@@ -62,4 +64,9 @@ def generalisation(study: Study) -> Iterator[Table | Plot]:
             for panel, detector in zip(axes, shown, strict=True):
                 panel.scatter(100 * points[detector][:, 0], points[detector][:, 1], s=18, color=BLUE)
                 panel.set(xlabel="accuracy (%)", ylabel="shift AUROC")
-            yield Plot(f"generalisation_{name}", f"Shift AUROC against accuracy on {name}", "A point a model.", figure)
+            yield Plot(
+                f"generalisation_{name}",
+                f"Shift AUROC against accuracy on {name}",
+                "Each point is one trained model.",
+                figure,
+            )

@@ -122,5 +122,6 @@ def describe_input(kind: InputKind, takes_tokens: bool) -> str:
     )
     return (
         f"uint8 N × C × H × W, {'RGB' if kind.shape[0] > 1 else 'grey'}: each image upright, {resize} "
-        f"({kind.framing.interpolation}, with antialiasing)."
+        f"({kind.framing.interpolation}, with antialiasing). Put transparent parts on "
+        f"{'black' if kind.tones.background == 0 else 'white'} first."
     )

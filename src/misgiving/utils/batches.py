@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,9 @@ def as_tensor(values: Any) -> Tensor:
     """From a tensor, an array, or a list of either."""
     if isinstance(values, Tensor):
         return values.detach() if values.layout == torch.strided else values.detach().to_dense()
+    first = next(iter(values), None) if isinstance(values, list | tuple) else values
+    if isinstance(first, str | Path):
+        raise DataError("This model takes images or arrays of numbers, not texts or paths. Open the files first.")
     try:
         if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor):
             return torch.stack(values).detach()

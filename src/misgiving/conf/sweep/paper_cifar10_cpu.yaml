@@ -1,8 +1,12 @@
 # @package _global_
 # The Bayesian paper's CIFAR-10 study for two cores: python train.py sweep=paper_cifar10_cpu
-# The paper's loss would need days there. So one plain network is trained first, and each rule finishes it.
+# The paper's loss would need days there. So its network is first trained plainly, and then taught by a larger one.
+# Each model finishes that network by the paper's recipe.
+defaults:
+  - /recipe/default@teaching.recipe
+  - _self_
 recipe:
-  epochs: 2
+  epochs: 1
   plain_start:
     epochs: 180
     optimizer: muon
@@ -13,6 +17,10 @@ recipe:
     final_learning_rate: 0.0
     weight_decay: 0.05
     penalty_weight: 0.0  # it has no effect, but would set BBB's plain network apart
+teaching:
+  teacher: {net: resnet9, activation: relu, dropout: 0.1, init_deviation: null}
+  student: {epochs: 90, learning_rate: 6e-3, crop: 3}
+distillation: ${pick:${model.name},{mcdropout:null},${teaching}}  # a student has no dropout left
 hydra:
   mode: MULTIRUN
   sweep:

@@ -110,13 +110,13 @@ def _pillow_pages(stream: BinaryIO, header: bytes) -> Iterator[tuple[int, Page]]
     frames = range(getattr(image, "n_frames", 1) if image.format in _WITH_PAGES else 1)
     check_size(image.width, image.height, len(frames))
     if len(frames) == 1:
-        yield 0, _page(image, stream)
+        yield 0, page_of(image, stream)
         return
     frames_shown = [frame for frame in frames if image.format != "TIFF" or not _is_preview(image, frame)] or [0]
     for number, frame in enumerate(frames_shown, start=len(frames_shown) > 1):
         image.seek(frame)
         check_size(image.width, image.height)
-        yield int(number), _page(image, stream)
+        yield int(number), page_of(image, stream)
 
 
 def _is_preview(image: Image.Image, frame: int) -> bool:
@@ -133,12 +133,14 @@ def _upright(image: Image.Image) -> Image.Image:
     return image if turn is None else image.transpose(turn)
 
 
-def _page(image: Image.Image, stream: BinaryIO) -> Page:
+def page_of(image: Image.Image, stream: BinaryIO | None = None) -> Page:
+    """Only with its file's `stream` does 16-bit colour keep its low bytes."""
     if image.mode.startswith(("I", "F")):
         white_is_zero = image.format == "TIFF" and image.getexif().get(ExifTags.Base.PhotometricInterpretation) == 0
         levels = (0, 1) if image.mode == "F" else (0, 65_535)
         return Page(np.asarray(_upright(image))[..., None], levels, white_is_zero)
-    if image.mode in ("RGB", "RGBA") and (layout := _layout(image)).startswith("RGB") and layout[-4:] in _OTHER_BYTE:
+    layout = _layout(image) if image.mode in ("RGB", "RGBA") else ""
+    if stream is not None and layout.startswith("RGB") and layout[-4:] in _OTHER_BYTE:
         low_bytes = _low_bytes(stream, image.tell(), layout[:-4] + _OTHER_BYTE[layout[-4:]])
         return Page(np.asarray(_upright(image)).astype(np.uint16) << 8 | low_bytes, (0, 65_535))
     image = _upright(image)

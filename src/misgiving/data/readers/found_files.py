@@ -54,6 +54,6 @@ class Listing:
                 self.skipped[file] = str(error).rstrip(".")
 
     def account(self, kind: type["InputKind"]) -> dict[str, str]:
-        causes = {file: f"no file of {kind.name}" for file in self.files if file not in self._taken}
+        causes = {file: f"not a format that we read as {kind.name}" for file in self.files if file not in self._taken}
         causes |= {file: cause for file, cause in self.skipped.items() if file not in self._taken}
         return dict(zip(ids_of(self.path, list(causes)), causes.values(), strict=True)) | self.left_out

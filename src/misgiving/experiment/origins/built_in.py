@@ -1,6 +1,5 @@
 """The steps of a job that depend on its network, as they are for a built-in one."""
 
-import shlex
 from dataclasses import asdict
 from pathlib import Path
 
@@ -112,7 +111,6 @@ class Origin:
         if data["name"] != "custom" or data["kind"] not in DEFAULT_SOURCES or validation_accuracy >= _POOR_ACCURACY:
             return []
         return [
-            f"Trained from scratch, the network is right on only {validation_accuracy:.0%} of the validation inputs. "
-            "A pretrained one usually does far better on photos and text; this command downloads one (about 90 MB): "
-            f"misgiving train data=custom {shlex.quote('data.path=' + str(data['path']))} net=pretrained"
+            f"Trained from scratch, the network is right on under {_POOR_ACCURACY:.0%} of the validation inputs. "
+            "On photos and text, adding net=pretrained usually does far better. It downloads about 90 MB."
         ]

@@ -28,6 +28,7 @@ from misgiving.monitor import bundle
 from misgiving.networks.backbone import Backbone
 from misgiving.networks.head import on_backbone
 from misgiving.networks.pretrained import load_backbone
+from misgiving.nn.linearised import network_in
 from misgiving.nn.standardising import Standardise
 from misgiving.utils.console import progress, say
 from misgiving.utils.tensors import fingerprint, within
@@ -114,7 +115,8 @@ class Pretrained(Origin):
         return history
 
     def _with_features(self, module: Method, splits: Splits) -> Splits:
-        extractor = self._keeping(self._whole(module.classifier.to(training.device_of(self.config))), splits)
+        head = network_in(module.classifier.to(training.device_of(self.config)))  # it may have no posterior yet
+        extractor = self._keeping(self._whole(head), splits)
         kind = InputKind(module.blueprint.shape)
 
         def features_of(examples: Examples, title: str) -> Examples:

@@ -45,7 +45,7 @@ def files(tmp_path_factory, digits):
     for name in ("mnist", "mnist_c", "fashion_mnist", "svhn", "cifar10", "cifar100", "cifar10_c"):
         write_class_folders(home / "data_root" / name, x, np.array(CIFAR)[y] if "cifar" in name else y)
     for name in ("my/images", "my/other_site", "my/unknown", "photos", "frames"):
-        write_class_folders(home / name, x, y % 2)
+        write_class_folders(home / name, np.roll(x, "site" in name, 2), y % 2)
     for index in range(160):
         word = ("zero", "one", "bed")[index % 3]
         names = [f"data_root/speech_commands/{word}/s{index // 2}_nohash_0", f"my/sounds/{word}/{index}"]
@@ -64,7 +64,9 @@ def files(tmp_path_factory, digits):
     for name in ("tickets.csv", "new_tickets.csv"):
         (home / name).write_text("\n".join(["text,label", *tickets]))
     (home / "arrivals.txt").write_text("photos/0/0.png\nphotos/1/1.png\n")
-    write_class_folders(home / "my/labelled", digits[0][digits[1] < 8][:150], digits[1][digits[1] < 8][:150])
+    write_class_folders(
+        home / "my/labelled", np.roll(digits[0][digits[1] < 8][:150], 1, 2), digits[1][digits[1] < 8][:150]
+    )
     network = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 2))
     torch.save(network.state_dict(), home / "checkpoint.pt")
     save_timm(home / "backbones/images")
@@ -94,7 +96,9 @@ def run_line(line, monkeypatch):
         # One seed, and for the long studies no shift.
         arguments = [re.sub(r"^(seed=0),.*", r"\1", word) for word in arguments]
         fewer = [] if "sweep=" not in line else ["seed=0"] + ["shift=none"] * bool(re.search("paper|abla|lapse", line))
-        fewer += ["scores_only=true"] * ("sweep=" in line)  # the comparison is still built
+        fewer += ["scores_only=true"] * bool(
+            re.search("sweep=(?!paper_cifar10(_short)? )", line)
+        )  # the comparison is still built
         fewer += [f"{stage}.epochs=1" for stage in ("recipe.plain_start", "teaching.recipe", "teaching.student")] * (
             "cifar10_cpu" in line
         )

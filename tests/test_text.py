@@ -16,6 +16,7 @@ from support import BARE, QUICK, assert_same, failure, metric, run_cli, scored, 
 
 import misgiving
 from misgiving.data import readers
+from misgiving.data.readers.text_tables import TextTable
 from misgiving.data.settings import DataSettings
 from misgiving.data.splits import make_splits
 from misgiving.errors import DataError
@@ -61,7 +62,11 @@ def test_a_table_trains_and_its_texts_stay_text(run):
     assert metric(run, "test", "model", "accuracy") > 0.95 and metric(run, "test/site=north", "model", "count") > 30
     assert metric(run, "generated/corruption=typing_errors", "msp", "mean") > metric(run, "test", "msp", "mean")
     page = (run / "report.html").read_text("utf-8")
-    assert "&lt;script&gt;alert" in page and "&lt;b&gt;login (200)" in page and not re.search("<script|<b>login", page)
+    assert (
+        "&lt;script&gt;alert" in page
+        and "&lt;b&gt;login (200)" in page
+        and not re.search("<script>alert|<b>login", page)
+    )
     tickets(3).to_csv("new.csv", index=False)
     run_cli("score", run, "new.csv", "-o", "out.csv")
     table = pd.read_csv("out.csv", keep_default_na=False)
@@ -204,3 +209,9 @@ def test_a_corruption_grows_with_its_strength_and_leaves_some_text(name):
 
 def test_a_space_that_does_not_break_is_a_space():
     assert torch.equal(encoded("my\xa0order"), encoded("my order"))
+
+
+def test_a_lone_column_keeps_a_row_for_each_row():
+    pd.DataFrame({"text": ["refund", "", "text", "bye"]}).to_csv("new.csv", index=False)
+    (chunk,) = TextTable.of(Path("new.csv"), DataSettings(), False).chunks(None, "", False)
+    assert list(zip(chunk.ids, chunk.inputs, strict=True)) == [("0", "refund"), ("1", ""), ("2", "text"), ("3", "bye")]

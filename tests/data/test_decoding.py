@@ -256,4 +256,7 @@ def test_files_that_score_passes_over_are_named(trained_run, capsys):
     Path("new/a.npy").touch()
     assert "It has: a.npy" in failure(capsys, "score", trained_run, "new")
     Path("new/b.png").write_bytes(png(BYTES))
-    assert len(scored(trained_run, "new")) == 1 and "(no file of images): a.npy" in capsys.readouterr().err
+    assert (
+        len(scored(trained_run, "new")) == 1
+        and "(not a format that we read as images): a.npy" in capsys.readouterr().err
+    )

@@ -21,8 +21,18 @@ from misgiving.features.neighbours import Neighbours
 from misgiving.features.outputs import Outputs
 from misgiving.inputs import Images
 from misgiving.monitor import Scorer
+from misgiving.nn import Ensemble
 
-NOT_FOR_EVERY_MODEL = ("Detector", "MutualInformation", "PytorchOOD", "Reference", "SignalEnergy", "Variance")
+NOT_FOR_EVERY_MODEL = (
+    "OddsVariance",
+    "StandardMargin",
+    "Detector",
+    "MutualInformation",
+    "PytorchOOD",
+    "Reference",
+    "SignalEnergy",
+    "Variance",
+)
 NAMES = [name for name in ours.__all__ if name not in NOT_FOR_EVERY_MODEL]
 
 
@@ -181,3 +191,14 @@ def test_a_detector_that_cannot_apply_says_why():
     ):
         with pytest.raises(NotApplicableError, match=reason):
             detector().fit(reference)
+
+
+def test_the_margin_and_the_variance_of_the_log_odds_are_those_of_the_draws():
+    members = Ensemble(nn.Linear(20, 3) for _ in range(5))
+    reference = reference_for(members)
+    outputs = reference.extractor(torch.randn(9, 20))
+    draws, predicted = outputs.draws.double().softmax(2), outputs.prediction
+    odds = draws[torch.arange(len(draws)), :, predicted].logit()
+    margin, variance = (d().fit(reference).score(outputs) for d in (ours.StandardMargin, ours.OddsVariance))
+    torch.testing.assert_close(variance, odds.var(1))
+    torch.testing.assert_close(margin, -outputs.log_odds / odds.std(1))

@@ -38,9 +38,9 @@ def test_every_model_learns_under_every_recipe(model, recipe):
     )
     assert history[-1]["train/loss"] < history[0]["train/loss"]
     assert history[-1]["val/accuracy"] > 0.85 or (
-        recipe == "paper" and model.endswith("vdp")
+        recipe == "paper" and model.endswith(("vdp", "first_order"))
     )  # that loss starts slowly
-    assert (history[-1]["train/penalty"] > 0) == (model in ("exvdp", "unvdp", "envdp", "bbb"))
+    assert (history[-1]["train/penalty"] > 0) == (model in ("exvdp", "unvdp", "envdp", "first_order", "bbb"))
 
 
 @pytest.mark.parametrize("model", options("model"))

@@ -9,7 +9,7 @@ import pytest
 import torch
 import yaml
 from safetensors.torch import load_file
-from support import BARE, QUICK, REPOSITORY, metric, run_cli
+from support import BARE, QUICK, REPOSITORY, metric, png, run_cli
 from torch import nn
 
 import misgiving
@@ -103,3 +103,13 @@ def test_seeds_with_different_detectors_are_compared(trained_run):
 def test_a_wandb_sweeps_model_does_not_replace_the_models_settings(monkeypatch):
     monkeypatch.setenv("WANDB_SWEEP_ID", "abc")
     assert _logged({"seed": 1, "model": {"draws": 8}}) == {"seed": 1, "model.draws": 8}
+
+
+def test_a_parquet_files_own_splits_and_a_share_of_held_out_classes(digits):
+    rows = np.flatnonzero(digits[1] < 4)[:200]
+    table = {"image": [png(image) for image in digits[0][rows]], "x": rows, "y": rows % 2, "category": digits[1][rows]}
+    pd.DataFrame(table | {"split": ["train"] * 150 + ["Test"] * 50}).to_parquet("images.parquet")
+    data = ["data=custom", "data.path=images.parquet", "data.held_out=0.3"]
+    run_cli("train", *BARE, *data, "model=plain", "scores_only=true", "hydra.run.dir=run")
+    run = Run(Path("run"))
+    assert len(run.record.classes) == 3 and run.scores["id"].astype(int).min() >= 150

@@ -25,12 +25,12 @@ def under(groups):
     return {f"{group}.{name}".strip(".") for group, names in groups.items() for name in names.split()}
 
 
-def test_the_fields_of_format_3(tmp_path):
+def test_the_fields_of_format_4(tmp_path):
     fitted(Toy()).save("bundle")
     assert keys_in(json.loads((tmp_path / "bundle" / "bundle.json").read_text())) == under(
         {
             "": "format classes blueprint weights_fingerprint scores widths spaces risk_offsets has_variance witness "
-            "temperature checksum",
+            "rule temperature checksum",
             "inputs": "kind shape ranges.0.floats ranges.0.smallest_peak ranges.0.largest_peak",
             "inputs.format": "inputs_at labels_at ids_at length count names optional_names passed "
             "renamed frame_columns",
@@ -49,7 +49,7 @@ def test_the_fields_of_format_3(tmp_path):
     )
 
 
-def test_the_tensors_of_format_3(trained_run):
+def test_the_tensors_of_format_4(trained_run):
     cues = json.loads((trained_run / "bundle" / "bundle.json").read_text())["cues"]
     names = [name.split(".", 2) for name in load_file(trained_run / "bundle" / "monitor.safetensors")]
     gaussians = "classes.centre classes.means classes.axes classes.inverse_floor"

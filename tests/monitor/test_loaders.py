@@ -232,7 +232,7 @@ def test_rightly_numbered_labels_pass_for_any_model(classes, skill, is_constant,
 
 
 def test_calibrating_on_a_list_of_images_counts_each_once(trained_run, digits):
-    monitor, images = misgiving.load(trained_run), digits[0][digits[1] < 8][:120]
+    monitor, images = misgiving.load(trained_run), np.roll(digits[0][digits[1] < 8][:120], 1, 2)
     monitor.calibrate(images)
     expected = monitor.thresholds
     forms = list(images), list(images[..., None]), list(map(Image.fromarray, images)), [images[:50], images[50:]]
@@ -243,7 +243,7 @@ def test_calibrating_on_a_list_of_images_counts_each_once(trained_run, digits):
 
 
 def test_a_stray_input_is_named_and_does_not_set_the_threshold(trained_run, digits, capsys):
-    write_class_folders(Path("site"), digits[0][digits[1] < 8][:150], ["clean"] * 150)
+    write_class_folders(Path("site"), np.roll(digits[0][digits[1] < 8][:150], 1, 2), ["clean"] * 150)
     run_cli("calibrate", trained_run, "site", "-o", "clean")
     assert "Left out" not in capsys.readouterr().err
     write_class_folders(Path("site"), [255 - digits[0][0]], ["stray"])

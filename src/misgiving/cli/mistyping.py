@@ -14,7 +14,7 @@ from misgiving.utils.console import listing
 
 def _keys(settings: Any, prefix: str) -> Iterator[str]:
     for key, value in settings.items():
-        if key != "defaults" and not str(key).startswith("_"):
+        if key not in ("defaults", "hydra") and not str(key).startswith("_"):
             yield from _keys(value, f"{prefix}{key}.") if isinstance(value, dict) and value else [f"{prefix}{key}"]
 
 

@@ -1,1 +1,1 @@
-"""Reading data. Only `module` imports Lightning."""
+"""Reading data."""

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from misgiving.data.pixels import channels_first
 from misgiving.errors import DataError
+from misgiving.utils.console import say
 
 CHUNK_ROWS = 512
 MAX_BYTES_AT_ONCE = 2**31
@@ -109,4 +110,6 @@ def array_part(origin: str, images: np.ndarray, labels: np.ndarray) -> Part:
 
 def evaluation_part(parts: dict[str, Part]) -> Part:
     """The split of another data set that serves as a shift."""
+    if "test" in parts and UNSPLIT in parts:
+        say(f"{parts['test'].origin}: only the test split is used, not the {parts[UNSPLIT].size:,} inputs beside it.")
     return next(parts[split] for split in ("test", UNSPLIT, "val", "train") if split in parts)

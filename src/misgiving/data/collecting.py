@@ -50,6 +50,8 @@ class _Collection:
         if not len(places):
             return
         broken, blank = find_not_finite(inputs), self.kind.blank(inputs)
+        if self.settings.rules == 1 and self.kind.timed and not self.kind.windowed:  # release 0.1 kept silent clips
+            blank = {}
         self.unreadable += [LeftOut(ids[places[row]], cause) for row, cause in broken.items()]
         self.blank += [LeftOut(ids[places[row]], cause) for row, cause in blank.items()]
         dropped = [*broken, *blank]

@@ -1,5 +1,6 @@
 """Training, validation and test sets, with one seeded split that no run's seed changes."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -154,7 +155,8 @@ def _held_out(settings: DataSettings, classes: list[str], notes: list[str]) -> l
     chosen = [name for name in classes if known and name not in known.values()]
     if settings.held_out == "auto":
         return chosen or classes[-max(1, len(classes) // 5) :]
-    if isinstance(share := settings.held_out, float) and 0 < share < 1 and find_class(str(share), classes) is None:
+    if re.fullmatch(r"0?\.\d*[1-9]\d*", typed := str(settings.held_out)) and find_class(typed, classes) is None:
+        share = float(typed)
         order = np.random.default_rng(settings.split_seed).permutation(len(classes))
         return chosen + [classes[place] for place in order[-max(1, round(share * len(classes))) :]]
     are_named = settings.rules == 1 or not any(map(str.isdecimal, classes))  # then a number can only be a place

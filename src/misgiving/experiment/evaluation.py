@@ -24,6 +24,7 @@ from misgiving.features.extractor import Extractor
 from misgiving.features.reference import Reference
 from misgiving.models import Method
 from misgiving.monitor import Monitor
+from misgiving.monitor.calibrating import saving_labels_for
 from misgiving.monitor.fitting import Findings, gather_reference
 from misgiving.monitor.sampling import LabelledBatch
 from misgiving.runs.record import JobRecord, RunRecord, SetRecord
@@ -99,7 +100,8 @@ class Evaluation(pl.Callback):
                 fitted.append(detector.fit(self.reference))
             except NotApplicableError as reason:
                 self.not_applicable[detector.name] = str(reason)
-        ablation = Ablation(monitor.scorer, self.reference, settings["novelty"]) if settings["ablation"] else None
+        as_fitted = saving_labels_for(self.plan.rates, self.reference)
+        ablation = Ablation(monitor.scorer, as_fitted, settings["novelty"]) if settings["ablation"] else None
         kept = {
             detector.name: rows
             for detector in fitted

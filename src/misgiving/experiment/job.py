@@ -48,6 +48,11 @@ def run_job(config: Config, own_folder: Path, overrides: list[str], sweep: str |
             "The warm start was trained on other data or another split, which may hold these test inputs."
         )
     data = [examples.fingerprint for examples in (splits.train, *(source.examples for source in plan.sets))]
+    shown = [source.examples for source in plan.sets if source.perturb is None]  # their ids and columns are results too
+    data += [
+        digest([x.ids.tolist(), {name: column.astype(str).tolist() for name, column in x.columns.items()}])
+        for x in shown
+    ]
     code = plugged_in_code(*config.get("shift", {}).values(), *config.get("detector", {}).values())
     provenance = digest([code_version(), origin.identity()])
     job = JobRecord(

@@ -64,7 +64,8 @@ class ClassScores:
             direction = F.one_hot(logits.argmax(1), mean.shape[1])
         else:
             direction = log_odds_gradient(logits, logits.argmax(1))
-        return in_float64(values.variance_along((direction * self._slopes(mean)).to(values.mean).view_as(values.mean)))
+        direction = (direction * self._slopes(mean)).to(values.mean.dtype).to(values.mean.device)
+        return in_float64(values.variance_along(direction.view_as(values.mean)))
 
     def _slopes(self, values: Tensor) -> Tensor:
         """Of each logit by its own value."""

@@ -18,7 +18,6 @@ from misgiving.data.examples import WINDOW_MARK, LeftOut
 from misgiving.data.readers import intervals, npz, tables
 from misgiving.data.readers.found_files import Listing
 from misgiving.errors import DataError
-from misgiving.inputs.base import Problems
 from misgiving.inputs.signals import LOWEST_AUDIO_RATE, PICTURE_HEIGHT, PICTURE_WIDTH, Signals
 from misgiving.utils.console import listing
 
@@ -103,10 +102,6 @@ class EEG(Signals):
             for row, source in enumerate(chunk.inputs)
             if isinstance(source, Interval) and not self.is_long_enough(source.end - source.start)
         }
-
-    def blank(self, decoded: Tensor) -> Problems:
-        """A monitor rejects flat windows unseen, so they must not set its thresholds."""
-        return self.without_signal(decoded)
 
     def with_channels(self, names: list[str]) -> Self:
         return replace(self, channels=names) if len(names) == self.shape[0] else super().with_channels(names)

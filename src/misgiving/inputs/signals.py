@@ -132,6 +132,10 @@ class Signals(InputKind):
     def problems(self, x: Tensor) -> Problems:
         return find_not_finite(x) | self.without_signal(x)
 
+    def blank(self, decoded: Tensor) -> Problems:
+        """A monitor rejects flat signals unseen, so they must not set its thresholds."""
+        return self.without_signal(decoded)
+
     def has_signal(self, x: Tensor) -> Tensor:
         """NaN counts as one here, since it has a reason of its own."""
         return ~((x.amax(2) - x.amin(2)).amax(1) < self.least_range)

@@ -81,7 +81,7 @@ def on_assessed(
     for names, result, labels in batches:
         usable = ~np.isnan(result.novelty)
         unusable += [f"{names[row]} ({result.reason[row]})" for row in (~usable).nonzero()[0]]
-        if result.is_reference is not None:
+        if held and result.is_reference is not None:
             trained_on += [names[row] for row in result.is_reference.nonzero()[0].tolist()]
             usable &= ~result.is_reference
         ids += [names[row] for row in usable.nonzero()[0]]

@@ -1,4 +1,4 @@
-"""Brings bundles of earlier formats to the present one. Nothing else in the package knows of them."""
+"""Brings bundles of earlier formats to the present one."""
 
 from collections import Counter
 from collections.abc import Callable

@@ -252,7 +252,7 @@ class Monitor:
                 "max_error and coverage need labelled data, such as (inputs, labels). Without labels, give a flag_rate."
             )
         # A run's classes may be the numbers that its data had, such as 3, 5 and 8, and predictions show those.
-        if self.blueprint and self._judge.names.dtype.kind == "i" and np.ndim(labels) == 1:
+        if self.blueprint and not data_names and self._judge.names.dtype.kind == "i" and np.ndim(labels) == 1:
             labels = [str(label) for label in np.asarray(labels).tolist()]
         numbers = class_numbers(labels, count, self.classes, data_names)
         check_labels(numbers, len(self.classes))
@@ -261,7 +261,11 @@ class Monitor:
     def calibrate_on(self, batches: Iterable[Assessed], rates: Rates) -> None:
         """The same from the assessments of that data."""
         earlier = self.calibration.from_labels
-        held = len(self.coreset.ids) / self.summary.training_inputs if self.summary else 1.0
+        held = (
+            len(self.coreset.ids) / self.summary.training_inputs
+            if self.summary and self.scorer.knows_references()
+            else 0
+        )
         self.calibration, notes = calibrating.on_assessed(batches, len(self.classes), rates, earlier, self.taught, held)
         for note in notes:
             say(note)

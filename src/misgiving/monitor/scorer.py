@@ -18,6 +18,7 @@ from misgiving.utils.batches import Inputs
 
 NEIGHBOURS_NAMED = 3
 _ROUNDING = 1e-6  # of a squared distance between features of unit length
+_REFERENCES_TRIED, _CROWDED = 200, 10
 _TEMPERATURE_LIMIT, _TEMPERATURE_PRIOR = 1000, 2.0
 
 
@@ -54,6 +55,14 @@ class Scorer(nn.Module):
         joined, sketch = weighing.novelty(), Sketch.of(reference.train, reference.labels)
         risk, has_variance = weighing.risk(joined), val.variance is not None
         return cls(reference.extractor, evidence, risk, joined, temperature, val.widths, has_variance, sketch)
+
+    def knows_references(self) -> bool:
+        """Whether `is_reference` means anything. With very few features, different inputs coincide too."""
+        space = next(reversed(self.evidence.spaces.values()), None)
+        if space is None or len(space.members) < 2:
+            return False
+        some = space.members[:: max(1, len(space.members) // _REFERENCES_TRIED)] + space.centre
+        return bool((space(some).distances[:, 1] < _CROWDED * self.rounding).float().mean() < 0.1)
 
     def forward(self, inputs: Inputs | Outputs) -> dict[str, Tensor]:
         """`prediction`, `probabilities`, the four scores and a Bayesian model's `variance`, all on the CPU.

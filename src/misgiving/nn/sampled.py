@@ -30,9 +30,9 @@ class Samples:
 
     def log_odds(self) -> Tensor:
         """(draws, batch): those of the predicted class, in float64."""
-        predicted = self.logits.argmax(1).repeat(len(self.draws))
+        predicted = in_float64(self.logits).argmax(1).repeat(len(self.draws))
         draws = in_float64(self.draws.flatten(0, 1))
-        return log_odds(draws, predicted.to(draws.device)).view(len(self.draws), -1)
+        return log_odds(draws, predicted).view(len(self.draws), -1)
 
     def predictive_variance(self) -> Tensor:
         """The variance of the predicted class's probability, taken from 1 − p, which does not saturate."""

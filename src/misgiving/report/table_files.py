@@ -16,7 +16,9 @@ from misgiving.utils.spreadsheet import as_text_cell
 
 _ROWS_ON_A_PAGE = 45
 _LONGEST_NAME, _HEADER_WIDTH = 80, 16
-_FITTED = r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\noindent\usebox0"
+_FITTED = (
+    r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\noindent\usebox0\par"
+)
 _SYMBOLS = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",

@@ -12,7 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from xxhash import xxh3_64_intdigest
 
-from misgiving.data.labels import find_class
+from misgiving.data.labels import NO_LABEL, find_class
 from misgiving.data.readers import columns, tables
 from misgiving.errors import DataError, MissingDataError
 from misgiving.utils.console import listing
@@ -92,7 +92,8 @@ class Labels:
         for _, cells in table.rows():
             if (label := cells[labels]) not in number_of:
                 found = find_class(label, classes)
-                number_of[label] = OTHER_CLASS if found is None else classes.index(found)
+                unknown = UNLABELLED if label == NO_LABEL else OTHER_CLASS
+                number_of[label] = unknown if found is None else classes.index(found)
             first = first or cells[ids]
             digests.extend(_digests([cells[ids]]))
             numbers.append(number_of[label])

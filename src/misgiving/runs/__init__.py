@@ -1,7 +1,6 @@
 """A run folder, as far as reading it goes. It needs no model; docs/formats.md describes its files."""
 
 import json
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -89,15 +88,11 @@ class Run:
             raise DataError(f"{self.folder / name} is truncated or damaged: {error}") from error
 
 
-def _in_order_of_numbers(path: Path) -> list[str]:
-    return [part.zfill(9) if part.isdecimal() else part for part in re.split(r"(\d+)", path.name)]
-
-
 def _walk(folder: Path) -> Iterator[Path]:
     if (folder / RECORD).exists() or (folder / FAILURE).exists():
         yield folder
     elif folder.is_dir():
-        for child in sorted(folder.iterdir(), key=_in_order_of_numbers):
+        for child in sorted(folder.iterdir(), key=lambda path: (len(path.name.split("_")[0]), path.name)):
             if child.name != _EARLIER and not child.is_symlink():
                 yield from _walk(child)
 

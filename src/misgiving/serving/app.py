@@ -137,6 +137,8 @@ class _Service:
         if self.kind is None:
             raise DataError("This monitor cannot read files without its preprocessing. Send its inputs as JSON.")
         files = await self._files(request)
+        if self.keep_inputs is not None and len(dict(files)) < len(files):
+            raise DataError("This service keeps its inputs, so the files of one request need different names.")
         read: Callable[[], list[Piece]] = partial(
             requests.from_files, self.kind, files, stream is not None, self.limits.inputs
         )

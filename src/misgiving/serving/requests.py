@@ -94,13 +94,15 @@ def _from_texts(kind: InputKind, texts: list[Any], ids: list[str], most: int) ->
 
 
 def _array(values: Any, are_images: bool = False) -> Any:
-    """JSON has only one kind of number, so whole ones from 0 to 255 are an image's bytes."""
+    """JSON has only one kind of number, so whole ones from 0 to 255 are an image's bytes, unless none exceeds 1."""
     if values and all(isinstance(value, str) for value in values):
         return values
     x = as_tensor(values)
     if x.is_floating_point():
         return x.float()
-    return x.to(torch.uint8) if are_images and x.numel() and 0 <= x.min() <= x.max() <= 255 else x
+    if are_images and x.numel() and 0 <= x.min() <= x.max() <= 255:
+        return x.to(torch.uint8) if x.max() > 1 else x.float()
+    return x
 
 
 def from_json(monitor: Monitor, body: Body, most: int) -> list[Piece]:

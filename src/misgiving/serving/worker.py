@@ -26,6 +26,12 @@ _REQUESTS_IN_A_BATCH = 64
 Row = dict[str, Any]
 
 
+def _as_kept(name: str, kept: dict[str, str]) -> str:
+    """A page of a file keeps its number."""
+    file, _, page = name.rpartition("#")
+    return kept.get(name, f"{kept[file]}#{page}" if file in kept else name)
+
+
 @dataclass(eq=False)
 class Job:
     """`read` decodes a request. `logged_ids` replace its ids in the log, where its inputs were kept."""
@@ -127,7 +133,7 @@ class Worker:
             self.metrics.count(result, job.stream)
             if self.log is not None:
                 time = constant(datetime.now(UTC).isoformat(timespec="milliseconds"), len(piece))
-                stored = np.array([kept.get(name, name) for name in columns["id"]], object)
+                stored = np.array([_as_kept(name, kept) for name in columns["id"]], object)
                 self.log.add(columns | {"time": time, "stream": constant(job.stream or "", len(piece)), "id": stored})
             rows += _rows(columns)
         if job.stream is not None:

@@ -33,6 +33,9 @@ def read(found: Listing, kind: type["InputKind"], files: list[Path], is_table: b
         found.take([found.path])
         return _to_score(root, listed[0], index)
     if training:
+        columns.agreed(
+            [(t.table, t.file) for t in listed if settings.file_column], settings.file_column, "data.file_column"
+        )
         places = columns.agreed([(t.table, t.label) for t in listed], settings.label_column, "data.label_column")
         listed = [replace(table, label=place) for table, place in zip(listed, places, strict=True)]
     may_doubt = training and kind.subfolders_may_be_classes and all(table.label is None for table in listed)

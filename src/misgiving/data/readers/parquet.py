@@ -2,16 +2,19 @@
 
 import io
 import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from misgiving.data.chunks import Chunk, File, Part
-from misgiving.data.names import column_key
+from misgiving.data.chunks import UNSPLIT, Chunk, File, Part
+from misgiving.data.names import SPLIT_NAMES, column_key
 from misgiving.data.readers.columns import LABELS
 from misgiving.data.readers.shards import by_split
 from misgiving.data.settings import DataSettings
@@ -68,12 +71,34 @@ def read(
                 f"data.label_column is '{settings.label_column}', but the columns are: {', '.join(titles)}."
             )
     splits = by_split(root, files, refuse_several=labelled and settings.rules > 1)
-    return {split: _part(shards, settings.label_column, labelled) for split, shards in splits.items()}
+    parts = {split: _part(shards, settings.label_column, labelled) for split, shards in splits.items()}
+    if labelled and settings.rules > 1 and list(parts) == [UNSPLIT] and (sizes := _stated_splits(splits[UNSPLIT])):
+        whole = parts[UNSPLIT]
+        return {name: replace(whole, size=size, chunks=partial(_of_split, whole, name)) for name, size in sizes.items()}
+    return parts
+
+
+def _stated_splits(shards: list[Path]) -> Counter[str]:
+    """The size of each split that a column `split` names. There is none unless it names one for every row."""
+    if not all("split" in plain_columns(shard)[0] for shard in shards):
+        return Counter()
+    sizes = Counter(SPLIT_NAMES.get(str(cell).lower(), "") for shard in shards for (cell,) in rows(shard, ["split"]))
+    return Counter() if "" in sizes else sizes
+
+
+def _of_split(whole: Part, split: str) -> Iterator[Chunk]:
+    for chunk in whole.chunks():
+        kept = [row for row, cell in enumerate(chunk.columns["split"]) if SPLIT_NAMES[str(cell).lower()] == split]
+        if kept:
+            columns = {name: values[kept] for name, values in chunk.columns.items() if name != "split"}
+            labels = None if chunk.labels is None else chunk.labels[kept]
+            inputs: list[Any] = [chunk.inputs[row] for row in kept]
+            yield Chunk([chunk.ids[row] for row in kept], inputs, labels, columns)
 
 
 def _label_column(schema: pa.Schema, stated: str | None) -> str | None:
     names = {column_key(name): name for name in schema.names}
-    usual = [column_key(stated or ""), *(name for line in LABELS for name in line)]
+    usual = [column_key(stated or ""), *(name for line in LABELS for name in line if name != "y" or "x" not in names)]
     return next((names[name] for name in usual if name in names), None)
 
 
@@ -92,7 +117,8 @@ def _part(shards: list[Path], stated_label: str | None, labelled: bool) -> Part:
                     f"{shard} needs one column of encoded images or sound; it has {file.schema_arrow.names}."
                 )
             size += file.metadata.num_rows
-            names.append(_class_names(file.schema_arrow, _label_column(file.schema_arrow, stated_label)))
+            label = _label_column(file.schema_arrow, stated_label)
+            names.append(_class_names(file.schema_arrow, label))
         if labelled and names[-1] != names[0]:
             raise DataError(f"{shard} and {shards[0]} name their classes differently.")
 
@@ -104,7 +130,8 @@ def _part(shards: list[Path], stated_label: str | None, labelled: bool) -> Part:
                     yield _chunk(batch, start, shard.parent, stated_label)
                     start += len(batch)
 
-    return Part(str(shards[0] if len(shards) == 1 else shards[0].parent), size, chunks, names[0])
+    origin = str(shards[0] if len(shards) == 1 else shards[0].parent)
+    return Part(origin, size, chunks, names[0], labelled_by=f"the column {label}" if label else "")
 
 
 def _chunk(batch: pa.RecordBatch, start: int, folder: Path, stated_label: str | None) -> Chunk:

@@ -47,16 +47,14 @@ class Table:
         """The place of each titled column besides the `used` ones."""
         return {key: place for place, key in enumerate(self.keys) if key and place not in used}
 
-    def rows(self) -> Rows:
-        """Without empty rows and repeats of the header, and each as long as the header."""
+    def rows(self, every: bool = False) -> Rows:
+        """Each as long as the header. Empty rows and repeats of the header come only if `every` one is wanted."""
         width, titles = len(self.titles), self.titles
         with _reading(self.path):
             for line, cells in self.all_rows():
-                if (
-                    line > self.header_line
-                    and any(cells := [cell.strip() for cell in cells])
-                    and cells[:width] != titles
-                ):
+                cells = [cell.strip() for cell in cells]
+                is_data = bool(cells) if every else any(cells) and cells[:width] != titles
+                if line > self.header_line and is_data:
                     if any(cells[width:]):
                         raise self.error(
                             line,

@@ -39,8 +39,11 @@ class TextTable:
         return cls(table, text, label, columns.find_split(table))
 
     def rows(self, split: str | None) -> Iterator[tuple[int, int, list[str]]]:
-        """With their numbers from 0 and their lines. A `split` chooses among them by their own column."""
-        for number, (line, cells) in enumerate(self.table.rows()):
+        """With their numbers from 0 and their lines. A `split` chooses among them by their own column.
+
+        Without one they are being scored, and a lone column keeps its empty cells, or the rows would shift.
+        """
+        for number, (line, cells) in enumerate(self.table.rows(every=split is None and len(self.table.titles) == 1)):
             if split is None or self.split is None or columns.split_in(self.table, line, cells[self.split]) == split:
                 yield number, line, cells
 

@@ -35,11 +35,11 @@ def test_reference_vectors(shared, name):
         ("logit_mean", [g.mean for g in logits]),
         ("logit_cov", [g.covariance_matrix() for g in logits]),
     ):
-        assert max(map(relative_error, torch.cat(found), expected[key])) < tolerance
+        assert max(map(relative_error, torch.cat(found), expected[key], strict=True)) < tolerance
     outs = [Softmax()(group) for group in logits]
     assert relative_error(torch.cat([out.mean for out in outs]), expected["out_mean"]) < tolerance
     assert relative_error(torch.cat([out.covariance_matrix() for out in outs]), expected["out_cov"]) < cov_tolerance
-    nll = torch.stack(list(map(gaussian_nll, logits, expected["labels"].split(10)))).mean()
+    nll = torch.stack(list(map(gaussian_nll, logits, expected["labels"].split(10), strict=True))).mean()
     assert relative_error(nll, expected["nll"]) < tolerance
 
 

@@ -99,7 +99,7 @@ class FileScorer:
     in_time_order: bool
 
     @classmethod
-    def of(cls, arguments: Namespace, in_time_order: bool) -> "FileScorer":
+    def of(cls, arguments: Namespace, in_time_order: bool) -> FileScorer:
         monitor, preprocessing = open_bundle(arguments)
         if monitor.kind is None:
             raise ConfigError("This bundle was fitted to embeddings, so it cannot read files. Use it from Python.")

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from argparse import ArgumentParser
 from pathlib import Path
 from unittest.mock import patch
 
@@ -63,8 +64,11 @@ def train(arguments: list[str]) -> None:
     _offer_other_detectors(arguments)
     # Hydra reads sys.argv, and wants its overrides in one row.
     sys.argv = [sys.argv[0], *sorted((_quoted(argument, sweep) for argument in arguments), key=_is_override)]
-    # Hydra would print its own advice for a mistyped key, which is to add it with a plus.
-    with launchers.prepared(arguments), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
+    with (
+        launchers.prepared(arguments),
+        patch.dict(os.environ, HYDRA_FULL_ERROR="1"),  # else Hydra advises to add a mistyped key with a plus
+        patch.object(ArgumentParser, "_check_help", create=True),  # it refuses one of Hydra 1.3's help texts
+    ):
         try:
             hydra.main(str(CONF), "config", version_base="1.3")(task)()
         except CompactHydraException as error:

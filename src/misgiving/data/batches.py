@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -15,8 +15,6 @@ from misgiving.utils.batches import inputs_at_once
 if TYPE_CHECKING:
     from misgiving.inputs.augmentation import Augmentation
 
-T = TypeVar("T")
-
 
 class Share(NamedTuple):
     """Process `rank` of so many `processes`."""
@@ -24,7 +22,7 @@ class Share(NamedTuple):
     rank: int = 0
     processes: int = 1
 
-    def of(self, batches: Sequence[T]) -> Sequence[T]:
+    def of[T](self, batches: Sequence[T]) -> Sequence[T]:
         """Each batch goes to one process. With too few to go round, all get all: Lightning would skip an idle one."""
         return batches[self.rank :: self.processes] if len(batches) >= self.processes else batches
 
@@ -67,7 +65,7 @@ class TrainingBatches:
     examples: Examples
     labels: Tensor
     batch_size: int
-    augmentation: "Augmentation"
+    augmentation: Augmentation
     epoch_seed: Callable[[], int]
     share: Share = WHOLE
 
@@ -80,4 +78,4 @@ class TrainingBatches:
         generator = torch.Generator().manual_seed(seed + self.share.rank)
         for rows in order.reshape(len(self), -1)[:, self.share.rank :: self.share.processes]:
             augmented = kind.augment(self.examples.read(rows), self.augmentation, generator)
-            yield kind.for_network(augmented), self.labels[rows]
+            yield kind.for_network(augmented), self.labels[torch.from_numpy(rows)]

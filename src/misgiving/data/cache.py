@@ -31,7 +31,7 @@ class InputCache:
         weakref.finalize(self, self._file.close)
 
     @staticmethod
-    def of(shape: tuple[int, ...], dtype: torch.dtype, expected: int) -> "InputCache":
+    def of(shape: tuple[int, ...], dtype: torch.dtype, expected: int) -> InputCache:
         """Inputs without a shape are rows of bytes, of any length."""
         return (InputCache if shape else RaggedCache)(shape, dtype, expected)
 

@@ -54,7 +54,7 @@ class Chunk:
     labels: np.ndarray | None = None
     columns: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def subset(self, rows: list[int]) -> "Chunk":
+    def subset(self, rows: list[int]) -> Chunk:
         inputs = self.inputs[rows] if isinstance(self.inputs, Tensor) else [self.inputs[row] for row in rows]
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Chunk(

@@ -27,7 +27,7 @@ _MOST_NAMED = 10
 @dataclass
 class _Collection:
     part: Part
-    kind: "InputKind"
+    kind: InputKind
     settings: DataSettings
     cache: InputCache | None = None
     ids: list[str] = field(default_factory=list)
@@ -45,7 +45,7 @@ class _Collection:
             self.kind.input_id(chunk.ids[row], start)
             for row, start in zip(decoded.rows, decoded.starts.tolist(), strict=True)
         ]
-        self.unreadable += [LeftOut(chunk.ids[rows[place]], cause) for place, cause in decoded.problems.items()]
+        self.unreadable += [LeftOut(chunk.ids[int(rows[place])], cause) for place, cause in decoded.problems.items()]
         places, inputs = np.delete(np.arange(len(rows)), list(decoded.problems)), decoded.inputs
         if not len(places):
             return
@@ -58,7 +58,7 @@ class _Collection:
         if self.settings.rules == 1 and not self.kind.timed:  # release 0.1 read only the first page
             dropped += np.flatnonzero(decoded.starts[places] > 1).tolist()
         if dropped:
-            kept = np.delete(np.arange(len(places)), dropped)
+            kept = np.delete(np.arange(len(places)), dropped).tolist()
             places, inputs = places[kept], inputs[kept]
         if len(places):
             self.cache = self.cache or InputCache.of(self.kind.shape, inputs.dtype, self.part.size)
@@ -116,7 +116,7 @@ class _Collection:
 
 def collect(
     part: Part,
-    kind: "InputKind",
+    kind: InputKind,
     names: list[str] | None = None,
     settings: DataSettings | None = None,
     no_label: tuple[str, ...] = (),

@@ -76,7 +76,7 @@ def _fetched(remote: RemoteFile, file: Path) -> Path:
         try:
             fetch(url, remote.md5, file)
             break
-        except (OSError, HTTPException):
+        except OSError, HTTPException:
             if url == remote.urls[-1]:
                 raise
     return file

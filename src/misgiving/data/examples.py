@@ -33,7 +33,7 @@ class Examples:
     """
 
     origin: str
-    kind: "InputKind"
+    kind: InputKind
     cache: InputCache
     rows: np.ndarray
     labels: np.ndarray
@@ -46,7 +46,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, rows: np.ndarray) -> "Examples":
+    def __getitem__(self, rows: np.ndarray) -> Examples:
         columns = {name: column[rows] for name, column in self.columns.items()}
         arrays = {name: getattr(self, name)[rows] for name in ("rows", "labels", "ids", "digests", "sources")}
         return replace(self, **arrays, columns=columns)
@@ -66,14 +66,14 @@ class Examples:
         size = rows_at_once(self.shape)
         return (self.read(slice(start, start + size)) for start in range(0, len(self), size))
 
-    def with_inputs(self, pieces: Iterator[Tensor], origin: str) -> "Examples":
+    def with_inputs(self, pieces: Iterator[Tensor], origin: str) -> Examples:
         """The same examples with other inputs, which come in their order."""
         cache = InputCache.of(self.shape, (first := next(pieces)).dtype, len(self))
         for piece in chain([first], pieces):
             cache.add(piece)
         return replace(self, origin=origin, cache=cache, rows=np.arange(len(self)))
 
-    def sample(self, count: int | None) -> "Examples":
+    def sample(self, count: int | None) -> Examples:
         """At most `count` of them, always the same ones, in their order."""
         if count is None or count >= len(self):
             return self

@@ -47,7 +47,7 @@ def _names_in(column: np.ndarray) -> np.ndarray:
 
 
 def is_filled(column: np.ndarray) -> bool:
-    return 2 * np.isin(_names_in(column), _UNKNOWN).sum() < len(column)
+    return 2 * int(np.isin(_names_in(column), _UNKNOWN).sum()) < len(column)
 
 
 def group_column(columns: Mapping[str, np.ndarray], rules: int = 2) -> str | None:

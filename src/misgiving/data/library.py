@@ -29,11 +29,11 @@ class Library:
 
     root: Path
     download: bool
-    kind: type["InputKind"]
+    kind: type[InputKind]
     settings: DataSettings = field(default_factory=DataSettings)
 
     @classmethod
-    def at(cls, root: str | None, download: bool, kind: type["InputKind"], settings: DataSettings) -> "Library":
+    def at(cls, root: str | None, download: bool, kind: type[InputKind], settings: DataSettings) -> Library:
         return cls(data_root(root), download, kind, settings)
 
     def data_set(self, name: str, path: str | None, splits: tuple[str, ...]) -> dict[str, Part]:

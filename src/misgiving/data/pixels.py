@@ -51,7 +51,7 @@ class Normalisation:
     deviation: tuple[float, ...]
 
     @classmethod
-    def of(cls, transform: Callable[[Image.Image], Any], mode: str = "RGB") -> tuple["Normalisation", tuple[int, ...]]:
+    def of(cls, transform: Callable[[Image.Image], Any], mode: str = "RGB") -> tuple[Normalisation, tuple[int, ...]]:
         """That of a `transform`, from what it makes of plain images; and the shape of its results."""
         probes = [transform(Image.new(mode, _PROBE_SIZE, colour)) for colour in ("black", "white", "#333333", "red")]
         if not all(isinstance(probe, Tensor) and probe.dim() == 3 and len(probe) in (1, 3) for probe in probes):

@@ -36,7 +36,7 @@ class Splits:
     `label_names` are what the training data's integer labels stand for.
     """
 
-    kind: "InputKind"
+    kind: InputKind
     train: Examples
     val: Examples
     test: Examples
@@ -57,7 +57,7 @@ class _Division:
     """Takes the test and validation sets from the data, and keeps account."""
 
     parts: dict[str, Part]
-    kind: "InputKind"
+    kind: InputKind
     names: list[str] | None
     settings: DataSettings
     left_out: list[LeftOut]
@@ -141,8 +141,8 @@ def _strays(extra: Part) -> list[LeftOut]:
     for chunk in extra.chunks():
         if chunk.labels is not None and len(labelled := np.flatnonzero(chunk.labels.astype(str) != "")):
             raise DataError(
-                f"{extra.origin}: {chunk.ids[labelled[0]]} lies in no split. Beside train, name the folders val and "
-                "test, and move others away. If train is itself a class, give data.class_level=1."
+                f"{extra.origin}: {chunk.ids[int(labelled[0])]} lies in no split. Beside train, name the folders val "
+                "and test, and move others away. If train is itself a class, give data.class_level=1."
             )
         strays += [LeftOut(name, "in no split") for name in chunk.ids]
     return strays
@@ -173,7 +173,7 @@ def _held_out(settings: DataSettings, classes: list[str], notes: list[str]) -> l
 
 
 def make_splits(
-    parts: dict[str, Part], input_kind: type["InputKind"], settings: DataSettings, adapt: "Adapt | None" = None
+    parts: dict[str, Part], input_kind: type[InputKind], settings: DataSettings, adapt: Adapt | None = None
 ) -> Splits:
     """A split that the source lacks is carved out of its training data. A network may `adapt` the data's own form."""
     source = parts.get("train", parts.get(UNSPLIT))

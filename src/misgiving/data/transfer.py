@@ -45,7 +45,7 @@ def fetch(url: str, md5: str, file: Path) -> None:
         try:
             _fetch_rest(url, file)
             break
-        except (OSError, HTTPException):
+        except OSError, HTTPException:
             if _size(file) <= before:
                 raise
     with file.open("rb") as opened:

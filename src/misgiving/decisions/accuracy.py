@@ -40,7 +40,7 @@ class AccuracyEstimator:
     labelled: int = 0
 
     @classmethod
-    def of(cls, risk: np.ndarray, wrong: np.ndarray) -> "AccuracyEstimator":
+    def of(cls, risk: np.ndarray, wrong: np.ndarray) -> AccuracyEstimator:
         # Half an error more, since a sample without any does not show that there are none.
         error = (wrong.sum() + 0.5) / (len(wrong) + 1)
         return cls(float(np.quantile(risk, 1 - error)), float(error), len(wrong))

@@ -85,7 +85,7 @@ class Alarms:
     always_counted: np.ndarray
 
     @classmethod
-    def calibrate(cls, clean: CleanScores, classes: int, rates: Rates) -> "Alarms":
+    def calibrate(cls, clean: CleanScores, classes: int, rates: Rates) -> Alarms:
         count, sizes = len(clean.risk), np.bincount(clean.predicted, minlength=classes)
         centres, own_centres = _class_means(levels := _levels(clean), clean.predicted, sizes, _INPUTS_FOR_A_CENTRE)
         scales, own_scales = _class_means(
@@ -119,7 +119,7 @@ class Alarms:
 
     @cached_property
     def _rank_tests(self) -> list[DriftTest]:
-        return list(map(DriftTest, self.reference, self.rank_limits))
+        return list(map(DriftTest, self.reference, self.rank_limits, strict=True))
 
     def steps(self, levels: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         """All that the tests need of each input, as rows of integers: three ranks, three gains, and the class."""

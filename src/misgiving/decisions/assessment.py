@@ -49,7 +49,7 @@ class Assessment:
     mistrust: np.ndarray | None = None
 
     @classmethod
-    def join(cls, parts: list["Assessment"], rows: list[int]) -> "Assessment":
+    def join(cls, parts: list[Assessment], rows: list[int]) -> Assessment:
         """One for all `parts`, whose inputs had these `rows` in their batch."""
         arrays, order = [part._arrays() for part in parts], np.argsort(rows)
         return replace(parts[0], **{name: np.concatenate([part[name] for part in arrays])[order] for name in arrays[0]})
@@ -57,7 +57,7 @@ class Assessment:
     def __len__(self) -> int:
         return len(self.verdict)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Assessment":
+    def __getitem__(self, rows: slice | np.ndarray) -> Assessment:
         return Assessment(self.classes, **{name: values[rows] for name, values in self._arrays().items()})
 
     @property
@@ -89,7 +89,7 @@ class Assessment:
     def _arrays(self) -> dict[str, np.ndarray]:
         return {name: values for name, values in vars(self).items() if values is not None and name != "classes"}
 
-    def with_rejected(self, problems: dict[int, str]) -> "Assessment":
+    def with_rejected(self, problems: dict[int, str]) -> Assessment:
         """This assessment with rows put in: `problems` maps their final places to the reason for rejecting them."""
         if not problems:
             return self

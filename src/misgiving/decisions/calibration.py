@@ -39,9 +39,7 @@ class Calibration:
     from_labels: FromLabels
 
     @classmethod
-    def of(
-        cls, clean: CleanScores, classes: int, rates: Rates, earlier: FromLabels
-    ) -> tuple["Calibration", np.ndarray]:
+    def of(cls, clean: CleanScores, classes: int, rates: Rates, earlier: FromLabels) -> tuple[Calibration, np.ndarray]:
         """Also returns the rows that were left out as strays, one of which could set a small set's threshold alone.
 
         Without labels, the prediction sets and the estimate of accuracy stay as they were `earlier`.

@@ -54,7 +54,7 @@ def _most_provable(counts: np.ndarray, errors: np.ndarray, max_error: float) -> 
         level += doubt * share
         failed = np.flatnonzero(p_values[start:end] > level)
         passed = failed[0] if len(failed) else end - start
-        best, level = (start + passed - 1 if passed else best), (0.0 if len(failed) else level)
+        best, level = (int(start + passed) - 1 if passed else best), (0.0 if len(failed) else level)
     return best
 
 

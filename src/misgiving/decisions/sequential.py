@@ -42,7 +42,7 @@ class DriftTest:
     limits: np.ndarray
 
     @classmethod
-    def calibrate(cls, clean_scores: np.ndarray, window: int, rate: float) -> "DriftTest":
+    def calibrate(cls, clean_scores: np.ndarray, window: int, rate: float) -> DriftTest:
         """Each clean step is in alarm with probability `rate`. Overlap makes alarms come in runs, but no commoner."""
         limits = limits_of(len(clean_scores), window, rate)
         if limits[-1] >= 1:

@@ -38,7 +38,7 @@ class Rates:
         if not (isinstance(self.window, int) and 2 <= self.window <= 100_000):
             raise ConfigError(f"window must be a whole number from 2 to 100,000, not {self.window!r}.")
 
-    def changed(self, **given: Any) -> "Rates":
+    def changed(self, **given: Any) -> Rates:
         """None leaves a value as it is. A new `flag_rate` ends a `max_error`."""
         stated = {name: value for name, value in given.items() if value is not None}
         if "flag_rate" in stated and "max_error" in stated:
@@ -86,11 +86,11 @@ class CleanScores:
     def _arrays(self) -> dict[str, np.ndarray]:
         return {entry.name: values for entry in fields(self) if (values := getattr(self, entry.name)) is not None}
 
-    def __getitem__(self, rows: np.ndarray) -> "CleanScores":
+    def __getitem__(self, rows: np.ndarray) -> CleanScores:
         return CleanScores(**{name: values[rows] for name, values in self._arrays().items()})
 
     @classmethod
-    def join(cls, parts: list["CleanScores"]) -> "CleanScores":
+    def join(cls, parts: list[CleanScores]) -> CleanScores:
         return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._arrays()})
 
 
@@ -149,7 +149,7 @@ class Thresholds:
     novelty_by_class: dict[int, float] = field(default_factory=dict)
 
     @classmethod
-    def calibrate(cls, clean: CleanScores, rates: Rates) -> "Thresholds":
+    def calibrate(cls, clean: CleanScores, rates: Rates) -> Thresholds:
         rates.check_enough(len(clean.risk))
         # Labels that are to prove a bound must not choose which inputs it is about.
         right = clean.risk < 0.5 if clean.wrong is None or rates.max_error else ~clean.wrong

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -24,8 +24,6 @@ from misgiving.errors import ConfigError, MisgivingError, TrainingError
 from misgiving.utils.allocator import keep_freed_memory
 from misgiving.utils.console import silence
 from misgiving.utils.files import atomic
-
-T = TypeVar("T")
 
 _PATIENCE = timedelta(days=7)  # the first process may be waiting for another job that trains the same model
 _patient_groups: list[Any] = []
@@ -44,7 +42,7 @@ def is_first() -> bool:
     return share().rank == 0
 
 
-def from_first(work: Callable[[], T]) -> T:
+def from_first[T](work: Callable[[], T]) -> T:
     """Done by the first process, while the others wait for the result."""
     result: list[Any] = [work() if is_first() else None]
     if is_one_of_several():

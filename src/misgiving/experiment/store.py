@@ -39,7 +39,7 @@ class Entry:
     folder: Path
 
     @classmethod
-    def of(cls, store: Path, identity: dict[str, Any]) -> "Entry":
+    def of(cls, store: Path, identity: dict[str, Any]) -> Entry:
         return cls(from_first(lambda: store / digest({**identity, "code": code_version(*TRAINING_CODE)})))
 
     def load_or_train(

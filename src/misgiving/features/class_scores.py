@@ -26,7 +26,7 @@ class ClassScores:
     floor: float = 0.0
 
     @classmethod
-    def of_all(cls, values: Tensor) -> "ClassScores":
+    def of_all(cls, values: Tensor) -> ClassScores:
         """From the values of a whole data set, which would not all lie in [0, 1] by chance."""
         values = values[values.isfinite().all(1)]
         if not len(values) or values.min() < 0 or values.max() > 1:
@@ -35,7 +35,7 @@ class ClassScores:
         return cls("probabilities" if values.shape[1] == 1 or sum_to_one(values) else "sigmoids", min(floor, _ROUNDING))
 
     @classmethod
-    def of_one_batch(cls, values: Tensor) -> "ClassScores":
+    def of_one_batch(cls, values: Tensor) -> ClassScores:
         """A guess, for use without a monitor."""
         are_probabilities = values.shape[1] > 1 and bool((values >= 0).all()) and sum_to_one(values)
         return cls("probabilities" if are_probabilities else "logits")

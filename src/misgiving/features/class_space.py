@@ -58,7 +58,7 @@ class ClassSpace(nn.Module):
         return {name: getattr(self, name) for name in _TENSORS}
 
     @classmethod
-    def of(cls, features: Tensor, labels: Tensor, classes: int) -> "ClassSpace":
+    def of(cls, features: Tensor, labels: Tensor, classes: int) -> ClassSpace:
         members = F.normalize(features, dim=1)
         centre = members.mean(0)
         members -= centre

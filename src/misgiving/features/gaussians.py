@@ -88,19 +88,19 @@ class Gaussians(nn.Module):
         return {"centre": self.centre, "means": self.means, "axes": self.axes, "inverse_floor": self.inverse_floor}
 
     @classmethod
-    def restore(cls, tensors: Mapping[str, Tensor]) -> "Gaussians":
+    def restore(cls, tensors: Mapping[str, Tensor]) -> Gaussians:
         return cls(tensors["centre"], tensors["means"], tensors["axes"], tensors["inverse_floor"])
 
     @classmethod
-    def per_class(cls, features: Tensor, labels: Tensor, shrinkage: float | None = None) -> "Gaussians":
+    def per_class(cls, features: Tensor, labels: Tensor, shrinkage: float | None = None) -> Gaussians:
         return cls._fit(features, labels, shrinkage, shared=False)
 
     @classmethod
-    def shared(cls, features: Tensor, labels: Tensor, shrinkage: float | None = None) -> "Gaussians":
+    def shared(cls, features: Tensor, labels: Tensor, shrinkage: float | None = None) -> Gaussians:
         return cls._fit(features, labels, shrinkage, shared=True)
 
     @classmethod
-    def _fit(cls, features: Tensor, labels: Tensor, shrinkage: float | None, shared: bool) -> "Gaussians":
+    def _fit(cls, features: Tensor, labels: Tensor, shrinkage: float | None, shared: bool) -> Gaussians:
         centre = features.mean(0)
         rows = features[labels.argsort(stable=True)].sub_(centre)
         usual_variance = float(torch.linalg.vector_norm(rows)) ** 2 / rows.numel() or 1.0

@@ -40,7 +40,7 @@ class KeptRows:
         for file in sorted(folder.glob("*.npy")):
             try:
                 self._index(file, np.load(file, "r")["key"])
-            except (ValueError, EOFError):  # cut off, as by a copy that was stopped; its rows are computed again
+            except ValueError, EOFError:  # cut off, as by a copy that was stopped; its rows are computed again
                 continue
 
     def _index(self, file: Path, keys: np.ndarray) -> None:

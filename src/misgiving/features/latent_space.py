@@ -33,7 +33,7 @@ class LatentSpace(nn.Module):
         self.gaussians, self.neighbours = gaussians, neighbours
 
     @classmethod
-    def of(cls, features: Tensor, labels: Tensor) -> "LatentSpace":
+    def of(cls, features: Tensor, labels: Tensor) -> LatentSpace:
         centre, scale = standardisation(features)
         neighbours = Neighbours.among((features - centre).mul_(scale))
         return cls(centre, scale, Gaussians.per_class(neighbours.members, labels), neighbours)
@@ -43,7 +43,7 @@ class LatentSpace(nn.Module):
         return own | under("classes", self.gaussians.tensors())
 
     @classmethod
-    def restore(cls, tensors: Mapping[str, Tensor]) -> "LatentSpace":
+    def restore(cls, tensors: Mapping[str, Tensor]) -> LatentSpace:
         gaussians = Gaussians.restore(within("classes", tensors))
         return cls(tensors["centre"], tensors["scale"], gaussians, Neighbours(tensors["members"]))
 

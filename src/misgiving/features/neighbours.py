@@ -19,7 +19,7 @@ class Neighbours(nn.Module):
         self.members = nn.Buffer(members)
 
     @classmethod
-    def among(cls, features: Tensor) -> "Neighbours":
+    def among(cls, features: Tensor) -> Neighbours:
         return cls(F.normalize(features, dim=1))
 
     def nearest(self, features: Tensor, k: int) -> Tensor:

@@ -40,7 +40,7 @@ class Outputs:
     odds_variance: Tensor | None = None
 
     @classmethod
-    def of(cls, embeddings: Any, logits: Any) -> "Outputs":
+    def of(cls, embeddings: Any, logits: Any) -> Outputs:
         """From arrays that were computed elsewhere.
 
         Args:
@@ -65,7 +65,7 @@ class Outputs:
         return cls(ClassScores.of_one_batch(given).logits(given), features, given=given)
 
     @classmethod
-    def join(cls, batches: Sequence["Outputs"]) -> "Outputs":
+    def join(cls, batches: Sequence[Outputs]) -> Outputs:
         """One record for several batches, without their inputs."""
 
         def joined(name: str) -> Any:
@@ -79,7 +79,7 @@ class Outputs:
     def __len__(self) -> int:
         return len(self.logits)
 
-    def __getitem__(self, rows: Any) -> "Outputs":
+    def __getitem__(self, rows: Any) -> Outputs:
         def taken(value: Any) -> Any:
             if isinstance(value, dict):
                 return {layer: values[rows] for layer, values in value.items()}
@@ -97,7 +97,7 @@ class Outputs:
     def class_scores(self) -> Tensor:
         return self.logits if self.given is None else self.given
 
-    def read_as(self, scores: ClassScores) -> "Outputs":
+    def read_as(self, scores: ClassScores) -> Outputs:
         """With the logits that the `given` class scores stand for."""
         return self if self.given is None else replace(self, logits=scores.logits(self.given))
 

@@ -60,7 +60,7 @@ class InputKind:
         """The recipes choose their values by it."""
         return cls.name
 
-    def as_stored(self) -> "InputKind":
+    def as_stored(self) -> InputKind:
         """Without anything that a bundle cannot hold."""
         return self
 

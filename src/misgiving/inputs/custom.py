@@ -32,7 +32,7 @@ class ValueRange:
     largest_peak: float = 0.0
 
     @classmethod
-    def of(cls, x: Tensor) -> "ValueRange":
+    def of(cls, x: Tensor) -> ValueRange:
         if not x.is_floating_point():
             return cls(floats=False)
         low, high = map(float, _peaks(x).aminmax())
@@ -40,7 +40,7 @@ class ValueRange:
             raise DataError("The training data holds NaN or infinity.")
         return cls(True, low, high)
 
-    def widened(self, other: "ValueRange") -> "ValueRange":
+    def widened(self, other: ValueRange) -> ValueRange:
         low, high = min(self.smallest_peak, other.smallest_peak), max(self.largest_peak, other.largest_peak)
         return replace(self, smallest_peak=low, largest_peak=high)
 

@@ -245,7 +245,7 @@ class OwnImages(TransformedImages):
     exact_in_bytes: bool = field(kw_only=True)
 
     @classmethod
-    def of(cls, images: Images, transform: Callable[[Image.Image], Any]) -> "OwnImages":
+    def of(cls, images: Images, transform: Callable[[Image.Image], Any]) -> OwnImages:
         modes = ["L", "RGB"] if images.shape[0] == 1 else ["RGB", "L"]
         try:
             normalisation, shape = pixels.Normalisation.of(transform, modes[0])

@@ -30,7 +30,7 @@ class _Signature(NamedTuple):
     any_name: bool
 
     @classmethod
-    def of(cls, model: nn.Module) -> "_Signature":
+    def of(cls, model: nn.Module) -> _Signature:
         try:
             parameters = inspect.signature(network_in(model).forward).parameters.values()
         except ValueError:  # TorchScript

@@ -23,7 +23,7 @@ class Estimate(NamedTuple):
     cases: int
 
     @classmethod
-    def mean_of(cls, estimates: Sequence["Estimate"]) -> "Estimate":
+    def mean_of(cls, estimates: Sequence[Estimate]) -> Estimate:
         values, shares, cases = zip(*estimates, strict=True)
         return cls(float(np.mean(values)), np.mean(shares, axis=0), min(cases))
 

@@ -20,7 +20,7 @@ class Ranking:
     negatives: np.ndarray
 
     @classmethod
-    def of(cls, scores: np.ndarray, positive: np.ndarray) -> "Ranking":
+    def of(cls, scores: np.ndarray, positive: np.ndarray) -> Ranking:
         order = np.argsort(scores)[::-1]
         ordered = scores[order]
         starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
@@ -63,7 +63,7 @@ class Ranking:
     def average_precision(self) -> float:
         return float((self.positives * self.caught / (self.caught + self.false_alarms)).sum() / self.caught[-1])
 
-    def mirrored(self) -> "Ranking":
+    def mirrored(self) -> Ranking:
         """The same ranking with the normal inputs as positives."""
         return Ranking(self.negatives[::-1], self.positives[::-1])
 

@@ -36,7 +36,7 @@ class Gap(NamedTuple):
     holds_over_seeds: bool
 
     @classmethod
-    def between(cls, first: Result, second: Result) -> "Gap":
+    def between(cls, first: Result, second: Result) -> Gap:
         """On the seeds that they share, if there are any."""
         overall, seeds = first.mean.value - second.mean.value, sorted(first.by_seed.keys() & second.by_seed.keys())
         if seeds and first.by_seed.keys() != second.by_seed.keys():

@@ -22,7 +22,7 @@ class Streams:
     clean_picks: np.ndarray
 
     @classmethod
-    def draw(cls, count: int, length: int, clean: int, novel: int) -> "Streams":
+    def draw(cls, count: int, length: int, clean: int, novel: int) -> Streams:
         generator, shifted = np.random.default_rng(0), np.empty((count, length), bool)
         picks = np.empty((count, length), np.int32)
         for stream, row in zip(shifted, picks, strict=True):

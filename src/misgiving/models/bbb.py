@@ -34,7 +34,8 @@ class BBB(Method):
     def objective(self, x: Tensor, y: Tensor) -> Objective:
         layers, weights = self.classifier.layers, self.classifier.draw()
         if self.recipe.loss == "paper":
-            kl = torch.stack(list(map(scale_mixture_kl, weights, [layer.log_deviation for layer in layers]))).sum()
+            log_deviations = [layer.log_deviation for layer in layers]
+            kl = torch.stack(list(map(scale_mixture_kl, weights, log_deviations, strict=True))).sum()
         else:
             kl = gaussian_kl([layer.layer.weight for layer in layers], [layer.deviation.square() for layer in layers])
         return Objective(F.cross_entropy(self.classifier.run(x, weights), y), self.per_sample(kl))

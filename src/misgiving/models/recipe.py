@@ -41,7 +41,7 @@ class Recipe:
         if self.plain_start is not None:
             self.for_plain_start()  # so that a slip in it is found before training
 
-    def for_plain_start(self) -> "Recipe":
+    def for_plain_start(self) -> Recipe:
         changes: dict[str, Any] = {**(self.plain_start or {}), "plain_start": None}
         return replace(self, **changes)
 

@@ -80,11 +80,11 @@ def on_assessed(
     ids, unusable, parts = list[str](), list[str](), list[CleanScores]()
     for names, result, labels in batches:
         usable = ~np.isnan(result.novelty)
-        unusable += [f"{names[row]} ({result.reason[row]})" for row in (~usable).nonzero()[0]]
+        unusable += [f"{names[row]} ({result.reason[row]})" for row in (~usable).nonzero()[0].tolist()]
         if held and result.is_reference is not None:
             trained_on += [names[row] for row in result.is_reference.nonzero()[0].tolist()]
             usable &= ~result.is_reference
-        ids += [names[row] for row in usable.nonzero()[0]]
+        ids += [names[row] for row in usable.nonzero()[0].tolist()]
         clean = CleanScores(*(getattr(result, name) for name in (*SCORES, "predicted", "sketch", "doubt")))
         parts.append(_labelled(clean, result.probabilities, labels)[usable])
     if len(trained_on) > max(_NAMED, _MOST_UNUSABLE * held * (len(ids) + len(trained_on))):

@@ -33,7 +33,13 @@ def _digests(inputs: Inputs | Outputs, padding: Padding | None) -> list[int]:
         if isinstance(column, list):
             rows: Iterable = (text.encode(errors="replace") for text in column)
         elif padding and mask is not None and column.shape[padding.axis : padding.axis + 1] == mask.shape[1:]:
-            rows = map(np.compress, mask.cpu().numpy(), _as_numbers(column.movedim(padding.axis, 1)), [0] * len(mask))
+            rows = map(
+                np.compress,
+                mask.cpu().numpy(),
+                _as_numbers(column.movedim(padding.axis, 1)),
+                [0] * len(mask),
+                strict=True,
+            )
         else:
             rows = _as_numbers(column).reshape(len(column), -1)
         for digest, row in zip(digests, rows, strict=True):

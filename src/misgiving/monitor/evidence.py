@@ -24,7 +24,7 @@ class Evidence(nn.Module):
         self.medians, self.spreads = nn.Buffer(medians), nn.Buffer(spreads)
 
     @classmethod
-    def fit(cls, reference: Reference, further_cues: Sequence[str]) -> tuple["Evidence", Tensor]:
+    def fit(cls, reference: Reference, further_cues: Sequence[str]) -> tuple[Evidence, Tensor]:
         """Also returns the standard scores of the validation data."""
         classes = dict.fromkeys([*DEFAULT_CUES, *(CUES[name] for name in further_cues)])
         cues = [cue for cue_class in classes for cue in cue_class.fit(reference)]

@@ -30,7 +30,7 @@ class Judge:
     def __call__(self, scores: dict[str, Tensor], calibration: Calibration) -> Assessment:
         broken = np.isnan(scores["novelty"].numpy())
         problems = dict.fromkeys(np.flatnonzero(broken).tolist(), "its class scores or features hold NaN or infinity")
-        scores = {name: values[~broken] for name, values in scores.items()} if problems else scores
+        scores = {name: values[~scores["novelty"].isnan()] for name, values in scores.items()} if problems else scores
         arrays, thresholds = {name: values.numpy() for name, values in scores.items()}, calibration.thresholds
         verdict = thresholds.verdicts(arrays["risk"], arrays["novelty"], arrays["prediction"])
         cause = thresholds.causes(verdict, arrays["novelty"], arrays["appearance"])

@@ -118,7 +118,7 @@ class Loader:
             worker_init_fn=loader.worker_init_fn,
             generator=torch.Generator(),
         )
-        return map(RawBatch, ordered, groups)
+        return map(RawBatch, ordered, groups, strict=True)
 
     def _batches(self) -> Iterator[RawBatch]:
         if self.rows is not None:

@@ -99,7 +99,7 @@ class Monitor:
         cues: Sequence[str] = (),
         references: int = 5000,
         coreset: float | None = None,
-    ) -> "Monitor":
+    ) -> Monitor:
         """Fit a monitor to a trained classifier, which is left as it is.
 
         Args:
@@ -148,7 +148,7 @@ class Monitor:
     @classmethod
     def from_outputs(
         cls, train: Outputs, train_labels: Any, val: Outputs, val_labels: Any = None, **options: Any
-    ) -> "Monitor":
+    ) -> Monitor:
         """Fit a monitor to embeddings and class scores that were computed elsewhere.
 
         Args:
@@ -166,7 +166,7 @@ class Monitor:
     @classmethod
     def from_findings(
         cls, findings: Findings, rates: Rates, novelty: str, cues: Sequence[str], blueprint: Blueprint | None = None
-    ) -> "Monitor":
+    ) -> Monitor:
         """With a `blueprint`, the bundle holds the network too."""
         reference = calibrating.saving_labels_for(rates, findings.reference)
         scorer = Scorer.fit(reference, novelty, cues)

@@ -28,7 +28,7 @@ class TailFit:
     scale: float
 
     @classmethod
-    def of(cls, values: Tensor) -> "TailFit":
+    def of(cls, values: Tensor) -> TailFit:
         start, end = values.quantile(values.new_tensor([_TAIL_START, _TAIL_END])).tolist()
         # The mean excess over `start`, cut off at `end` so that a few stray inputs do not widen it.
         excess = float((values.clamp(start, end) - start).mean())
@@ -67,7 +67,7 @@ class Novelty(nn.Module):
             self.centres, self.scales = nn.Buffer(centres.contiguous()), nn.Buffer(scales.contiguous())
 
     @classmethod
-    def fit(cls, cues: Sequence[Cue], weights: Sequence[float], z: Tensor, collapse: float) -> "Novelty":
+    def fit(cls, cues: Sequence[Cue], weights: Sequence[float], z: Tensor, collapse: float) -> Novelty:
         """`z` are the standard scores of clean data. No novel data is needed."""
         two_sided = [cue.tail == "both" for cue in cues]
         unscaled = cls(cues, weights, two_sided, Tails(TailFit(0, 1), TailFit(0, 1), 0))

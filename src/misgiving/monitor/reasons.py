@@ -30,7 +30,7 @@ def reasons(scorer: Scorer, scores: dict[str, Tensor], causes: np.ndarray) -> np
     """Empty for an accepted input."""
     texts, novelty = np.full(len(causes), "", object), scorer.novelty
     for cause in set(causes.tolist()) - {""}:
-        rows = np.flatnonzero(causes == cause)
+        rows = np.flatnonzero(causes == cause).tolist()
         z = scores["cues"][rows]
         if cause == "likely_error":
             parts, weights = scorer.risk.parts(z, scores["appearance"][rows]), scorer.risk.weights.sum(0)

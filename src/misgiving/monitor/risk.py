@@ -57,7 +57,7 @@ class Risk(nn.Module):
         odds = self.log_odds(cases.z, cases.appearance)
         return F.softplus(odds.where(~cases.wrong, -odds))
 
-    def calibrated_on(self, clean: Cases) -> "Risk":
+    def calibrated_on(self, clean: Cases) -> Risk:
         """A new slope and offset, which leave the order of all inputs as it is."""
         odds = self.log_odds(clean.z, clean.appearance).numpy()
         slope, offset = _slope_and_offset(odds, clean.wrong.numpy(), (0.5, _WIDE_DEVIATION))

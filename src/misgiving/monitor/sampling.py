@@ -25,7 +25,7 @@ class LabelledBatch:
     labels: Tensor | None
     ids: Sequence[str]
 
-    def subset(self, rows: list[int]) -> "LabelledBatch":
+    def subset(self, rows: list[int]) -> LabelledBatch:
         inputs = self.inputs[rows] if isinstance(self.inputs, Outputs) else take(self.inputs, rows)
         return LabelledBatch(inputs, None if self.labels is None else self.labels[rows], [self.ids[i] for i in rows])
 
@@ -64,7 +64,7 @@ class Sample:
     keys: Tensor
 
     @classmethod
-    def best_of(cls, samples: list["Sample"], per_class: int) -> "Sample":
+    def best_of(cls, samples: list[Sample], per_class: int) -> Sample:
         keys, labels = torch.cat([s.keys for s in samples]), torch.cat([s.labels for s in samples])
         order = keys.argsort()
         rows = order[first_of_each_class(labels[order], per_class)]

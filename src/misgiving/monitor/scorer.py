@@ -47,7 +47,7 @@ class Scorer(nn.Module):
         self.rounding = min((_ROUNDING / float(space.width) for space in [*evidence.spaces.values()][-1:]), default=0.0)
 
     @classmethod
-    def fit(cls, reference: Reference, novelty: str = "all", cues: Sequence[str] = ()) -> "Scorer":
+    def fit(cls, reference: Reference, novelty: str = "all", cues: Sequence[str] = ()) -> Scorer:
         (evidence, z), val, labels = Evidence.fit(reference, cues), reference.val, reference.val_labels
         weighing, temperature = Weighing(evidence, z, reference, novelty), None
         if labels is not None:

@@ -22,7 +22,7 @@ class Sketch(nn.Module):
         self.layout = nn.Buffer(tensors["layout"])
 
     @classmethod
-    def of(cls, train: Outputs, labels: Tensor) -> "Sketch":
+    def of(cls, train: Outputs, labels: Tensor) -> Sketch:
         generator, layout = torch.Generator().manual_seed(0), next(iter(train.layouts.values()), torch.zeros(0, 0))
         features, layout = (
             torch.randn(x.shape[1], SKETCH_VIEW, generator=generator) for x in (train.embedding, layout)

@@ -33,7 +33,7 @@ def _witness(scorer: Scorer) -> str:
     return f"{witness.spec.backbone.source}, with {own / (float(content.sum()) or 1):.0%} of the weight in content"
 
 
-def describe(monitor: "Monitor") -> str:
+def describe(monitor: Monitor) -> str:
     scorer, summary, calibration = monitor.scorer, monitor.summary, monitor.calibration
     model_map = scorer.extractor.map if scorer.extractor else None
     scores = model_map.scores if model_map else monitor.class_scores

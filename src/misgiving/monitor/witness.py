@@ -42,7 +42,7 @@ class Witness(nn.Module):
     @classmethod
     def of(
         cls, source: str | Path, kind: str, column: str = "0", normalisation: Normalisation | None = None
-    ) -> "Witness":
+    ) -> Witness:
         loaded = load_backbone(str(source), kind)
         spec = loaded.spec
         if spec.pixels is not None:  # the model's inputs are cropped already, and the witness must see all of them
@@ -52,7 +52,7 @@ class Witness(nn.Module):
     @classmethod
     def for_inputs(
         cls, source: str | Path, batches: Sequence[Inputs], stated: tuple[Sequence[float], Sequence[float]] | None
-    ) -> "Witness":
+    ) -> Witness:
         """For a user's own `batches`. `stated` are the mean and the deviation that their pixels were normalised by."""
         for name, column in columns_of(batches[0]).items():
             if isinstance(column, list):

@@ -47,7 +47,7 @@ class BackboneSpec:
     pixels: PixelInput | None = None
     text: TextInput | None = None
 
-    def build(self, encoder: nn.Module | None = None) -> "Backbone":
+    def build(self, encoder: nn.Module | None = None) -> Backbone:
         """Around the loaded `encoder`, or a new one with random weights."""
         if encoder is None:
             encoder = timm_encoder(self.config) if self.library == "timm" else _transformers_encoder(self.config)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
@@ -17,8 +17,6 @@ from misgiving.networks.own import OwnSpec
 from misgiving.nn import ELU, BayesByBackprop, Ensemble, MCDropout, ReLU, convert
 from misgiving.nn.conversion import RULE_NAMES
 from misgiving.nn.laplace import Laplace
-
-T = TypeVar("T")
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {"relu": ReLU, "elu": ELU, "gelu": nn.GELU, "silu": nn.SiLU}
 # Bundles name these, so their layers must not change.
@@ -56,7 +54,7 @@ METHODS: dict[str, Callable[..., nn.Module]] = {
 }
 
 
-def _look_up(table: Mapping[str, T], name: str, kind: str) -> T:
+def _look_up[T](table: Mapping[str, T], name: str, kind: str) -> T:
     if name not in table:
         raise ConfigError(f"Unknown {kind} {name!r}. Choose from {', '.join(table)}.")
     return table[name]

@@ -37,7 +37,7 @@ class ModelFiles:
     folder: Path
 
     @classmethod
-    def find(cls, source: str) -> "ModelFiles":
+    def find(cls, source: str) -> ModelFiles:
         """Fetches the config alone, so that a model can be refused before its weights are downloaded."""
         path = Path(source).expanduser()
         if (path / CONFIG).is_file():

@@ -55,7 +55,7 @@ class OwnSpec:
     has_tokenizer: bool = False
     untrained: bool = False
 
-    def wrap(self, network: nn.Module, tokenizer: Any = None) -> "OwnNetwork":
+    def wrap(self, network: nn.Module, tokenizer: Any = None) -> OwnNetwork:
         """Around a copy, so that the user's network is left as it is."""
         if self.has_tokenizer and tokenizer is None:
             raise ConfigError("This network needs its tokenizer too: give model=(network, tokenizer).")

@@ -65,7 +65,7 @@ class Eigenbasis(NamedTuple):
     axes: Tensor
 
     @classmethod
-    def of(cls, moment: Tensor) -> "Eigenbasis":
+    def of(cls, moment: Tensor) -> Eigenbasis:
         values, axes = torch.linalg.eigh(moment if moment.is_cuda else moment.cpu())
         return cls(values.clamp_min(0).to(moment), axes.to(moment))
 
@@ -79,7 +79,7 @@ class Curvature:
     has_bias: bool
 
     @classmethod
-    def of(cls, factors: Factors, has_bias: bool, share_seen: float) -> "Curvature":
+    def of(cls, factors: Factors, has_bias: bool, share_seen: float) -> Curvature:
         rows, columns = Eigenbasis.of(factors.rows / share_seen), Eigenbasis.of(factors.columns / factors.sources)
         return cls(rows, columns, has_bias and not factors.swapped)
 

@@ -30,7 +30,7 @@ Question = Callable[[Backward, Mapping[str, Posterior], Tensor], Tensor]
 class Call:
     """One call of a model. It is `recorded` as long as autograd holds its graph, and is run again otherwise."""
 
-    model: "Linearised"
+    model: Linearised
     arguments: Arguments
     differentiable: bool
     recorded: Pass | None = None

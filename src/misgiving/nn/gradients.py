@@ -58,7 +58,7 @@ class OfProduct(Factored):
     source: Tensor
     swapped: bool = False
 
-    def __getitem__(self, inputs: slice) -> "OfProduct":
+    def __getitem__(self, inputs: slice) -> OfProduct:
         return replace(self, output=self.output[inputs], source=self.source[inputs])
 
     @property
@@ -93,7 +93,7 @@ class OfConvolution(Factored):
     windows: Windows
     groups: int = 1
 
-    def __getitem__(self, inputs: slice) -> "OfConvolution":
+    def __getitem__(self, inputs: slice) -> OfConvolution:
         return replace(self, output=self.output[inputs], source=self.source[inputs])
 
     @property
@@ -142,7 +142,7 @@ class Summed(Gradients):
 
     parts: Sequence[Factored]
 
-    def __getitem__(self, inputs: slice) -> "Summed":
+    def __getitem__(self, inputs: slice) -> Summed:
         return Summed([part[inputs] for part in self.parts])
 
     def whole(self) -> Tensor:
@@ -158,7 +158,7 @@ class OfOneInput(Gradients):
 
     gradient: Tensor
 
-    def __getitem__(self, inputs: slice) -> "OfOneInput":
+    def __getitem__(self, inputs: slice) -> OfOneInput:
         return self
 
     def whole(self) -> Tensor:

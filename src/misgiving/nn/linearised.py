@@ -55,7 +55,7 @@ class Linearised(nn.Module):
             lambda module, part: module._modules[part], layer.split(".") if layer else [], self.network
         ), own_name
 
-    def train(self, mode: bool = True) -> "Linearised":  # type: ignore[override]
+    def train(self, mode: bool = True) -> Linearised:  # type: ignore[override]
         self.network.train(mode)
         self.training = mode
         return self

@@ -17,7 +17,7 @@ class Moments:
     covariance: Covariance
 
     @classmethod
-    def independent(cls, mean: Tensor, variance: Tensor) -> "Moments":
+    def independent(cls, mean: Tensor, variance: Tensor) -> Moments:
         return cls(mean, Diagonal(variance))
 
     @cached_property

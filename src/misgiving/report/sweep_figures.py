@@ -47,7 +47,7 @@ def _curves(study: Study) -> tuple[str, list[dict[float, Variant]]]:
     for variant in study.variants if len(keys) == 1 else []:
         try:
             curves[variant.runs[0].config["model"]["name"]][float(variant.settings[0].partition("=")[2])] = variant
-        except (ValueError, IndexError):
+        except ValueError, IndexError:
             return "", []
     return "".join(keys), [dict(sorted(curve.items())) for curve in curves.values() if len(curve) > 1]
 

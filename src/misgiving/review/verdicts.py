@@ -79,7 +79,7 @@ class Labels:
     first_id: str
 
     @classmethod
-    def read(cls, path: Path, classes: list[str]) -> "Labels":
+    def read(cls, path: Path, classes: list[str]) -> Labels:
         """A label that is none of the `classes` stands for a class that the model does not know."""
         if not tables.is_table(path):
             raise MissingDataError(f"{path} is no table. --labels needs one with the columns id and label.")

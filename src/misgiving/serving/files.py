@@ -28,5 +28,5 @@ def identify(kind: InputKind, chunk: Chunk, rows: list[int], starts: np.ndarray)
     ids = [chunk.ids[row] for row in rows]
     if kind.timed:
         return {"id": np.array(ids, object), "start": starts.round(6)}
-    names = {"id": list(map(kind.input_id, ids, starts.tolist())), **kind.shown(chunk, rows)}
+    names = {"id": list(map(kind.input_id, ids, starts.tolist(), strict=True)), **kind.shown(chunk, rows)}
     return {title: np.array(values, object) for title, values in names.items()}

@@ -32,7 +32,7 @@ class EvaluationSet:
     perturb: Perturbation | None = None
     distance: Distance | None = None
 
-    def batch(self, rows: slice, classes: list[str]) -> "Batch":
+    def batch(self, rows: slice, classes: list[str]) -> Batch:
         labels = None if self.role == "novel" else torch.from_numpy(class_numbers(self.examples.labels[rows], classes))
         return Batch(self, rows.start, self.examples.for_network(rows), labels)
 
@@ -50,7 +50,7 @@ class Batch:
     def kind(self) -> InputKind:
         return self.source.examples.kind
 
-    def to(self, device: torch.device, **options: bool) -> "Batch":
+    def to(self, device: torch.device, **options: bool) -> Batch:
         return replace(self, x=self.x.to(device))
 
     def inputs_for(self, classifier: nn.Module) -> Tensor:

@@ -3,11 +3,8 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from threading import Event
-from typing import TypeVar
 
 from tqdm import tqdm
-
-T = TypeVar("T")
 
 _MOST_LISTED = 30
 _silent = Event()
@@ -28,7 +25,7 @@ def listing(names: Sequence[str], most: int = _MOST_LISTED) -> str:
     return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+def progress[T](items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """A bar that appears only if the step takes more than two seconds."""
     pause = 0.5 if sys.stderr.isatty() else 10  # a log file keeps every update
     yield from tqdm(

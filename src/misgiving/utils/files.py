@@ -22,7 +22,7 @@ def atomic(path: Path) -> Iterator[Path]:
             written = Path(staging) / f"{target.name}.part"  # what a kill leaves must not pass for a result
             yield written
             _put_in_place(written, target)
-    except (BrokenPipeError, WriteError):
+    except BrokenPipeError, WriteError:
         raise
     except OSError as error:
         raise WriteError(f"Cannot write {path}: {error.strerror or error}. Nothing earlier was changed.") from error

@@ -2,11 +2,9 @@
 
 from functools import cache
 from importlib.metadata import entry_points
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from misgiving.errors import ConfigError
-
-T = TypeVar("T", bound=type[Any])
 
 
 @cache
@@ -16,7 +14,7 @@ def _load_plugins() -> None:
         plugin.load()
 
 
-class Registry(Generic[T]):
+class Registry[T: type[Any]]:
     """Classes by their attribute `name`. `noun` says what they are, in messages."""
 
     def __init__(self, noun: str, *built_in: T) -> None:

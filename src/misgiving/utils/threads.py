@@ -2,12 +2,9 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def one_ahead(items: Iterator[T]) -> Iterator[T]:
+def one_ahead[T](items: Iterator[T]) -> Iterator[T]:
     """The same items, none of which may be None. Another thread makes the next while the caller works on the last."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)

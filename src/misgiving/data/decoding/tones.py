@@ -64,7 +64,7 @@ class Tones:
     background: int | None = None
 
     @classmethod
-    def of(cls, extremes: Sequence[tuple[float, float]], lightness: Sequence[float]) -> "Tones":
+    def of(cls, extremes: Sequence[tuple[float, float]], lightness: Sequence[float]) -> Tones:
         """From the `extremes` of some deep images, and the mean `lightness` of what is visible in transparent ones."""
         levels = None
         if extremes:

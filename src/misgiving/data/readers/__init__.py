@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def read(
-    path: Path, kind: type["InputKind"], settings: DataSettings | None = None, purpose: Purpose = "training"
+    path: Path, kind: type[InputKind], settings: DataSettings | None = None, purpose: Purpose = "training"
 ) -> dict[str, Part]:
     """Open a file or a folder of inputs. For scoring, no layout is refused, and loose files keep their order."""
     path, settings = path.expanduser(), settings or DataSettings()
@@ -70,7 +70,7 @@ def _encoded(found: Listing) -> dict[str, Part]:
     )
 
 
-def _files(found: Listing, kind: type["InputKind"]) -> dict[str, Part]:
+def _files(found: Listing, kind: type[InputKind]) -> dict[str, Part]:
     path, settings = found.path, found.settings
     if settings.rules == 1:
         return first_release.entries(path, found.take(first_release.known_among(kind.files_among(found.files)))).parts()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal
 
 from misgiving.data.readers import folder, tables
 from misgiving.data.readers.layout import ids_of
@@ -13,7 +13,6 @@ from misgiving.errors import DataError
 if TYPE_CHECKING:
     from misgiving.inputs import InputKind
 
-T = TypeVar("T")
 Purpose = Literal["training", "shift", "scoring"]
 
 _NO_USE = "a table that says nothing of these inputs"
@@ -39,7 +38,7 @@ class Listing:
         self._taken.update(files)
         return files
 
-    def usable_tables(
+    def usable_tables[T](
         self, read: Callable[[Path], T | None], suffixes: Sequence[str] = tables.SUFFIXES
     ) -> Iterator[tuple[Path, T]]:
         """Those that `read` can use. In scoring, a broken one among other files does not stop them."""
@@ -53,7 +52,7 @@ class Listing:
                     raise
                 self.skipped[file] = str(error).rstrip(".")
 
-    def account(self, kind: type["InputKind"]) -> dict[str, str]:
+    def account(self, kind: type[InputKind]) -> dict[str, str]:
         causes = {file: f"not a format that we read as {kind.name}" for file in self.files if file not in self._taken}
         causes |= {file: cause for file, cause in self.skipped.items() if file not in self._taken}
         return dict(zip(ids_of(self.path, list(causes)), causes.values(), strict=True)) | self.left_out

@@ -93,7 +93,7 @@ class FileTable:
     share_found: float
 
     @classmethod
-    def of(cls, path: Path, index: FileIndex, settings: DataSettings, labelled: bool = True) -> "FileTable | None":
+    def of(cls, path: Path, index: FileIndex, settings: DataSettings, labelled: bool = True) -> FileTable | None:
         """None unless one of its columns names some of the files."""
         if (table := header_with_files(path, settings)) is None:
             return None
@@ -111,7 +111,7 @@ class FileTable:
         label = columns.find(table, columns.LABELS, settings.label_column, "data.label_column") if labelled else None
         return cls(table, file, label, columns.find_split(table), sum(top) / len(top))
 
-    def with_one_hot_label(self) -> "FileTable":
+    def with_one_hot_label(self) -> FileTable:
         if self.label is not None or (table := columns.with_one_hot_label(self.table)) is None:
             return self
         file = table.titles.index(self.table.titles[self.file])

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _TOO_FEW = "a table that labels under half of the files in the class folders"
 
 
-def read(found: Listing, kind: type["InputKind"], files: list[Path], is_table: bool) -> dict[str, Part]:
+def read(found: Listing, kind: type[InputKind], files: list[Path], is_table: bool) -> dict[str, Part]:
     root, settings = found.path.parent if is_table else found.path, found.settings
     training = found.purpose == "training"
     index = FileIndex(files if folder.only(tables.SUFFIXES, found.files) else [])

@@ -46,13 +46,13 @@ class Entries:
     names: list[str] | None = None
 
     @classmethod
-    def at(cls, root: Path, files: list[Path], places: dict[Folders, Place]) -> "Entries":
+    def at(cls, root: Path, files: list[Path], places: dict[Folders, Place]) -> Entries:
         found = [places[folders] for folders in folders_of(root, files)]
         subfolders = {SUBFOLDER: [place.subfolder for place in found]}
         return cls(root, files, [place.split for place in found], [place.label for place in found], subfolders)
 
     @classmethod
-    def unlabelled(cls, root: Path, files: list[Path]) -> "Entries":
+    def unlabelled(cls, root: Path, files: list[Path]) -> Entries:
         return cls(root, files, [UNSPLIT] * len(files), [""] * len(files))
 
     def add_patients(self, patients: list[str]) -> None:

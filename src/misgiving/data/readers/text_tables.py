@@ -26,7 +26,7 @@ class TextTable:
     split: int | None
 
     @classmethod
-    def of(cls, path: Path, settings: DataSettings, labelled: bool = True) -> "TextTable | None":
+    def of(cls, path: Path, settings: DataSettings, labelled: bool = True) -> TextTable | None:
         texts = columns.flat(columns.TEXTS, settings.text_column)
         known = texts | columns.flat(columns.LABELS, settings.label_column) | {"id", "split"}
         if not (

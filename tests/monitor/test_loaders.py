@@ -156,6 +156,15 @@ def test_classes_as_a_dict_and_labels_as_names(classes):
     assert monitor.assess(x[:3]).prediction.tolist() == ["ant", "bee", "cat"]
 
 
+@pytest.mark.parametrize(
+    ("classes", "message"), [(["ant", "bee", "ant"], "Several"), (["Ant", "bee", "ANT"], "none of the classes")]
+)
+def test_a_name_that_could_mean_two_classes_is_refused(classes, message):
+    x, y = points()
+    with pytest.raises(DataError, match=message):
+        Monitor.fit(Toy(), [(x, [["ant", "bee", "ant"][label] for label in y])], loader(), classes=classes)
+
+
 def test_names_need_classes_and_must_be_among_them():
     x, y = points()
     named = [(x, ["abc"[label] for label in y])]

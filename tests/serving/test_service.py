@@ -63,6 +63,14 @@ def test_concurrent_requests_are_joined_and_get_the_answers_of_score(trained_run
     )
 
 
+def test_inputs_that_are_kept_need_different_names(trained_run, digits):
+    images = digits[0][:2]
+    with TestClient(create_app(misgiving.load(trained_run), keep_inputs="kept")) as client:
+        for request in ({"files": files_of(images[:1]) * 2}, {"json": {"inputs": images.tolist(), "ids": ["a", "a"]}}):
+            assert "need different names" in client.post("/assess", **request).text
+    assert not list(Path("kept").iterdir())
+
+
 def test_limits_tokens_and_bad_bodies_are_refused(trained_run, digits):
     monitor, release = misgiving.load(trained_run), threading.Event()
     app = create_app(monitor, token="secret", limits=Limits(megabytes=0.1, inputs=3, queue=1))

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -46,11 +47,22 @@ def _spelling_key(name: str) -> str:
     return name.casefold() if len(name) > 1 else name
 
 
-def find_class(name: str, classes: list[str]) -> str | None:
-    """The class that a setting means: by its very name, in another letter case, or as the same whole number."""
-    keys = (str, str.casefold, lambda text: text.lstrip("0") if text.isdecimal() else text)
-    matches = ([other for other in classes if key(other) == key(name)] for key in keys)
-    return next((found[0] for found in matches if len(found) == 1), None)
+def find_classes(names: Sequence[str], classes: Sequence[str]) -> list[str | None]:
+    """The class that each name means: its very self, or the only one that differs just in case or leading zeros."""
+    alike, known = defaultdict(list), set(classes)
+    for name in known:
+        alike[_loosely(name)].append(name)
+    only = {key: found[0] for key, found in alike.items() if len(found) == 1}
+    return [name if name in known else only.get(_loosely(name)) for name in names]
+
+
+def _loosely(name: str) -> str:
+    name = name.strip()
+    return name.lstrip("0") or "0" if name.isdecimal() else name.casefold()
+
+
+def find_class(name: str, classes: Sequence[str]) -> str | None:
+    return find_classes([name], classes)[0]
 
 
 def classes_of(labels: np.ndarray, names: list[str] | None) -> list[str]:
@@ -60,10 +72,9 @@ def classes_of(labels: np.ndarray, names: list[str] | None) -> list[str]:
 
 
 def match_classes(labels: np.ndarray, classes: list[str], origin: str) -> np.ndarray:
-    """The labels spelt as in `classes`; letter case may differ."""
-    spelling = {name.casefold(): name for name in classes} | {name: name for name in classes}
+    """The labels spelt as in `classes`."""
     found, where = np.unique(labels, return_inverse=True)
-    matched = [spelling.get(name, spelling.get(name.casefold())) for name in found.tolist()]
+    matched = find_classes(found.tolist(), classes)
     if None in matched:
         unknown = str(found[matched.index(None)])
         what = f"the class '{unknown}', which the training data lacks" if unknown else "inputs without a label"

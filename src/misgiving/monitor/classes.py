@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from misgiving.data.labels import find_classes
 from misgiving.errors import ConfigError, DataError
 from misgiving.inputs.batch_format import as_column, could_be_labels
 from misgiving.utils.console import listing
@@ -69,8 +70,10 @@ def _numbers_of(names: list[str], classes: list[str] | None) -> Tensor:
             f"The labels are names such as {names[0]!r}, but the model's outputs have none. List the names in the "
             "order of those outputs, as in classes=['cat', 'dog']."
         )
-    number = {name.casefold(): i for i, name in enumerate(classes)} | {name: i for i, name in enumerate(classes)}
-    found = [number.get(name, number.get(str(name).strip().casefold())) for name in names]
+    found = find_classes([str(name) for name in names], classes)
     if None in found:
         raise DataError(f"The label {names[found.index(None)]!r} is none of the classes: {listing(classes)}.")
-    return torch.tensor(found)
+    number: dict[str | None, int] = {name: place for place, name in enumerate(classes)}
+    if twice := {name for place, name in enumerate(classes) if number[name] != place}.intersection(found):
+        raise DataError(f"Several of the model's classes are named {min(twice)!r}, so give the labels as numbers.")
+    return torch.tensor([number[name] for name in found])

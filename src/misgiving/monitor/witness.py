@@ -17,7 +17,7 @@ from misgiving.networks.backbone import Backbone, BackboneSpec
 from misgiving.networks.pretrained import load_backbone
 from misgiving.utils.batches import Column, Inputs, columns_of, in_blocks
 
-_SLACK, _OVERSHOOT = 0.01, 0.1  # of the pixel range
+_SLACK = 0.01  # of the pixel range
 _IMAGES_AT_ONCE = 8
 
 
@@ -84,10 +84,10 @@ class Witness(nn.Module):
 
 def _are_pixels(images: list[Tensor], strictly: bool) -> bool:
     """Within the range. `strictly`, they must also reach both of its ends in each channel, or lie on its 256 levels."""
+    if not all(pixels.in_range(batch).all() for batch in images):
+        return False
     values = torch.cat([batch.transpose(0, 1).flatten(1) for batch in images], 1)
     low, high = values.aminmax(dim=1)
-    if low.min() < -_OVERSHOOT or high.max() > 1 + _OVERSHOOT:
-        return False
     on_levels = ((255 * values - (255 * values).round()).abs() < 0.02).float().mean() > 0.9
     return not strictly or bool(on_levels or (low.abs().max() < _SLACK and (high - 1).abs().max() < _SLACK))
 

@@ -10,6 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.grad import conv1d_weight, conv2d_weight, conv3d_weight
 
+from misgiving.nn.positions import windows_of
+
 _FEW_CHANNELS = 4
 
 
@@ -109,10 +111,7 @@ class OfConvolution(Factored):
         # The copy runs along the channels, unless they are too few for that to be fast.
         source = F.pad(self.source.contiguous(), sides) if self._has_few_channels else self.source
         patches = source.movedim(2, -1) if self._has_few_channels else F.pad(source.movedim(2, -1), [0, 0, *sides])
-        patches = patches.unflatten(-1, (self.groups, -1))
-        for axis, size in enumerate(kernel):
-            step = dilation[axis]
-            patches = patches.unfold(2 + axis, (size - 1) * step + 1, stride[axis])[..., ::step]
+        patches = windows_of(patches.unflatten(-1, (self.groups, -1)), 2, kernel, stride, dilation)
         patches, places = patches.movedim(3 + len(kernel), -1), 2 + len(kernel)
         if self._has_few_channels:
             reordered = patches.permute(0, *range(places + 1, patches.dim()), *range(1, places + 1))

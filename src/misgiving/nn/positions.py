@@ -1,10 +1,21 @@
-"""Moving values between a feature map and the positions that max pooling kept.
+"""The positions of a feature map: the windows of a convolution, and those that max pooling kept.
 
 `at` is (batch, channels, *pooled) and holds flat positions in the unpooled map. None means every position.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
+
+
+def windows_of(
+    maps: Tensor, first_axis: int, kernel: Sequence[int], stride: Sequence[int], dilation: Sequence[int]
+) -> Tensor:
+    """A view of what a convolution reads at each position of padded `maps`. The window's axes come last."""
+    for axis, (size, hop, step) in enumerate(zip(kernel, stride, dilation, strict=True), first_axis):
+        maps = maps.unfold(axis, (size - 1) * step + 1, hop)[..., ::step]
+    return maps
 
 
 def gather(maps: Tensor, at: Tensor | None) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from misgiving.errors import ConversionError
 from misgiving.nn.covariance import Covariance, Diagonal, Mapped, floored_root, gram
 from misgiving.nn.moments import Moments, mean_of
-from misgiving.nn.positions import gather, scatter
+from misgiving.nn.positions import gather, scatter, windows_of
 from misgiving.nn.squares import sum_of_squares
 
 AnyConv = nn.Conv1d | nn.Conv2d
@@ -144,10 +144,7 @@ class Convolved(Covariance):
         layer, axes = self.layer, len(self.layer.kernel_size)
         mode = "constant" if layer.padding_mode == "zeros" else layer.padding_mode
         windows = F.pad(self.source, layer._reversed_padding_repeated_twice, mode).unflatten(1, (layer.groups, -1))
-        for axis, (kernel, stride, step) in enumerate(
-            zip(layer.kernel_size, layer.stride, layer.dilation, strict=True)
-        ):
-            windows = windows.unfold(3 + axis, (kernel - 1) * step + 1, stride)[..., ::step]
+        windows = windows_of(windows, 3, layer.kernel_size, layer.stride, layer.dilation)
         return windows.movedim(2, -1).flatten(2 + axes).flatten(2, -2).contiguous()
 
 

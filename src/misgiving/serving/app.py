@@ -137,8 +137,7 @@ class _Service:
         if self.kind is None:
             raise DataError("This monitor cannot read files without its preprocessing. Send its inputs as JSON.")
         files = await self._files(request)
-        if self.keep_inputs is not None and len(dict(files)) < len(files):
-            raise DataError("This service keeps its inputs, so the files of one request need different names.")
+        self._check_names([name for name, _ in files])
         read: Callable[[], list[Piece]] = partial(
             requests.from_files, self.kind, files, stream is not None, self.limits.inputs
         )
@@ -173,7 +172,12 @@ class _Service:
                 f'The JSON must be {{"inputs": [...]}}. {".".join(map(str, first["loc"][:1]))}: {first["msg"]}.'
             ) from error
         body.ids = body.ids and [name[:_LONGEST_NAME] for name in body.ids]
+        self._check_names(body.ids or [])
         return requests.from_json(self.monitor, body, self.limits.inputs)
+
+    def _check_names(self, names: list[str]) -> None:
+        if self.keep_inputs is not None and len(set(names)) < len(names):
+            raise DataError("This service keeps its inputs, so those of one request need different names.")
 
     def _kept(self, files: list[tuple[str, bytes]], body: bytes | None, ids: list[str]) -> dict[str, str]:
         """The names under which the inputs of a request are stored, by their ids."""

@@ -147,10 +147,17 @@ def find_split(table: Table) -> int | None:
     return None
 
 
-def split_in(table: Table, line: int, cell: str) -> str:
+def split_named(cell: str) -> str:
     if cell.lower() not in SPLIT_NAMES:
-        raise table.error(line, f"its split is '{cell}', not train, val or test")
+        raise DataError(f"its split is '{cell}', not train, val or test")
     return SPLIT_NAMES[cell.lower()]
+
+
+def split_in(table: Table, line: int, cell: str) -> str:
+    try:
+        return split_named(cell)
+    except DataError as error:
+        raise table.error(line, error) from error
 
 
 def label_in(table: Table, place: int, line: int, cell: str) -> str:

@@ -12,8 +12,9 @@ import numpy as np
 
 from misgiving.data.chunks import UNSPLIT, Chunk, Interval, Part
 from misgiving.data.decoding import edf
-from misgiving.data.names import SPLIT_NAMES, as_text, column_key, natural_key
+from misgiving.data.names import as_text, column_key, natural_key
 from misgiving.data.readers import folder
+from misgiving.data.readers.columns import split_named
 from misgiving.data.readers.label_tables import FileIndex
 from misgiving.data.readers.layout import person_among
 from misgiving.data.readers.tables import Table, find_header
@@ -106,8 +107,7 @@ def _row(line: int, cells: dict[str, str], separator: str, recordings: _Recordin
     for column in ("file", "label", *(("start", ending) if cells["start"] or cells[ending] else ())):
         if not cells[column]:
             raise DataError(f"its {column} is empty")
-    if "split" in cells and cells["split"].lower() not in SPLIT_NAMES:
-        raise DataError(f"its split is '{cells['split']}', not train, val or test")
+    split = split_named(cells["split"]) if "split" in cells else UNSPLIT
     file, interval = recordings.find(cells["file"]), None
     if cells["start"]:
         start, length = _seconds(cells["start"], separator), recordings.durations[file]
@@ -115,7 +115,6 @@ def _row(line: int, cells: dict[str, str], separator: str, recordings: _Recordin
         if not start < min(end, length) or end > length + _ROUNDING_SECONDS:
             raise DataError(f"{start:g} s to {end:g} s is no interval of {file.name}, which lasts {length:g} s")
         interval = Interval(file, start, min(end, length))
-    split = SPLIT_NAMES[cells["split"].lower()] if "split" in cells else UNSPLIT
     label, patient = (unicodedata.normalize("NFKC", cells.get(column, "")) for column in ("label", "patient"))
     return _Row(line, file, interval, label, patient, split)
 

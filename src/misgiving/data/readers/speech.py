@@ -5,6 +5,7 @@ from pathlib import Path
 from misgiving.data.chunks import UNSPLIT, Part
 from misgiving.data.decoding import audio
 from misgiving.data.download import archive
+from misgiving.data.labels import find_class
 from misgiving.data.readers import folder
 from misgiving.data.readers.layout import Entries, places_of
 from misgiving.errors import DataError
@@ -53,8 +54,9 @@ def read_commands(root: Path) -> dict[str, Part]:
 
 def read_fsdd(root: Path, classes: list[str]) -> dict[str, Part]:
     """The clips of those digits that are among `classes`, as words or as numerals."""
-    spelling = {name.casefold(): name for name in classes}
-    names = {f"{digit}_": spelling.get(word, spelling.get(str(digit))) for digit, word in enumerate(DIGITS)}
+    names = {
+        f"{digit}_": find_class(word, classes) or find_class(str(digit), classes) for digit, word in enumerate(DIGITS)
+    }
     if not (clips := [clip for clip in _clips(root) if names.get(clip.name[:2])]):
         raise DataError(f"{root} holds no clip named DIGIT_SPEAKER_NUMBER of a digit that the model knows.")
     return Entries(root, clips, [UNSPLIT] * len(clips), [str(names[clip.name[:2]]) for clip in clips]).parts()

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from misgiving.data.batches import OrderedBatches
 from misgiving.data.examples import Examples
-from misgiving.data.labels import class_numbers, find_class
+from misgiving.data.labels import class_numbers, find_classes
 from misgiving.data.pixels import USUAL_NORMALISATIONS
 from misgiving.data.splits import Splits
 from misgiving.errors import ConfigError, DataError
@@ -66,7 +66,7 @@ class Own(Origin):
         declared = self.config["net"]["classes"] or declared_by(self.network)
         if declared is None:
             return classes
-        found = [find_class(str(name), classes) for name in declared]
+        found = find_classes([str(name) for name in declared], classes)
         if sorted(map(str, found)) == sorted(classes):
             return [str(name) for name in found]
         if all(map(str.isdecimal, classes)) and len(classes) == len(declared):  # the data has only numbers

@@ -19,6 +19,19 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files come first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: not (item.path.name == "test_docs.py" or item.path.parent.name == "experiment"))
+
+
+@pytest.fixture
+def without_drawing(monkeypatch):
+    """Figures are put together, but their files stay empty. Drawing is slow, and other tests cover it."""
+    monkeypatch.setattr(
+        "matplotlib.figure.Figure.savefig", lambda _, to, **options: isinstance(to, Path) and to.touch()
+    )
+
+
 @pytest.fixture(autouse=True)
 def _seeded_and_isolated(tmp_path, monkeypatch):
     torch.manual_seed(0)

@@ -23,6 +23,8 @@ from misgiving.cli.train import CONF
 from misgiving.networks.pretrained import DEFAULT_SOURCES
 from misgiving.runs import find_runs
 
+pytestmark = pytest.mark.usefixtures("without_drawing")
+
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 SHORT = [setting for setting in QUICK if not setting.startswith(("recipe.", "net."))]
@@ -103,6 +105,7 @@ def run_line(line, monkeypatch):
             "cifar10_cpu" in line
         )
         fewer += ["row=digits", "data.split_seed=0,1"] * ("sweep=real_world" in line)
+        fewer += ["net.width=0.125"] * (not re.search(r"\bnet[=.]|capacity|real_world|tickets", line))
         run_cli("train", *SHORT, *arguments[1:], *fewer, *(QUICK if "warm_start=" in line else []))
     else:
         run_cli(*arguments)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pytest
 from support import BARE, REPOSITORY, png
 
 
@@ -16,21 +15,23 @@ def run(*command, **options):
     return done.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_outside_the_checkout_it_works_in_an_empty_folder(source, tmp_path):
-    project, site, empty = tmp_path / "project", tmp_path / "site", tmp_path / "empty"
+def installed(site):
+    files = [site / "bin" / "misgiving", *(site / "misgiving").rglob("*.*")]
+    return {file.relative_to(site): file.read_bytes() for file in files}
+
+
+def test_installed_from_a_wheel_or_from_git_it_works_in_an_empty_folder(tmp_path):
+    project, site, from_git, empty = (tmp_path / name for name in ("project", "site", "from_git", "empty"))
     shutil.copytree(REPOSITORY / "src", project / "src", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(REPOSITORY / name, project)
     pip, alone = [sys.executable, "-m", "pip"], ["--no-deps", "--no-build-isolation", "--no-index"]
-    if source == "wheel":
-        run(*pip, "wheel", *alone, project)
-        (package,) = Path().glob("misgiving-*.whl")
-    else:
-        for step in (["init"], ["add", "."], ["commit", "-m", "Copy"]):
-            run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", *step, cwd=project)
-        package = f"git+{project.as_uri()}"
-    run(*pip, "install", *alone, "--target", site, package)
+    run(*pip, "wheel", *alone, project)
+    for step in (["init"], ["add", "."], ["commit", "-m", "Copy"]):
+        run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", *step, cwd=project)
+    run(*pip, "install", *alone, "--no-compile", "--target", site, *Path().glob("misgiving-*.whl"))
+    run(*pip, "install", *alone, "--no-compile", "--target", from_git, f"git+{project.as_uri()}")
+    assert installed(from_git) == installed(site)
     shutil.rmtree(project)
     empty.mkdir()
     there = {"cwd": empty, "env": os.environ | {"PYTHONPATH": str(site)}}

@@ -48,6 +48,8 @@ def sweep(tmp_path_factory):
     command += [
         "model=exvdp,mcdropout",
         "recipe.vdp_steps=null",
+        "data.test_share=0.05",
+        "data.train_share=0.3",
         "shift=noise,fgsm,held_out",
         f"store={home / 'store'}",
         f"hydra.sweep.dir={home / 'grid'}",

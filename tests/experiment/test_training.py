@@ -15,6 +15,8 @@ from misgiving.experiment import training
 from misgiving.experiment.planning import make_plan
 from misgiving.models import Method
 
+pytestmark = pytest.mark.usefixtures("without_drawing")
+
 FOR_SIGNALS = (
     "audio",
     "audio_absolute",

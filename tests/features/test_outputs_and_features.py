@@ -103,8 +103,9 @@ MODELS = {
     "double": lambda: Toy().double(),
     "compiled": lambda: torch.compile(Toy(), backend="eager"),
     "compiled in place": compiled_in_place,
-    "scripted": lambda: torch.jit.script(nn.Sequential(*layers())),
-    "traced": lambda: torch.jit.trace(nn.Sequential(*layers()), points(2)[0]),
+    # Users of an earlier torch have these two, which torch 2.16 has made private.
+    "scripted": lambda: torch.jit._script.script(nn.Sequential(*layers())),
+    "traced": lambda: torch.jit._trace.trace(nn.Sequential(*layers()), points(2)[0]),
     "exported": exported,
     "exported module": lambda: exported().module(),
 }

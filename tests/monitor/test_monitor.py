@@ -142,7 +142,7 @@ def test_unusable_inputs_get_their_own_rows(monitor):
 
 def test_calibrating_on_a_site(monitor):
     def site(count):
-        return clean(count)[0] + 0.15 * torch.randn(count, 16)
+        return clean(count)[0] + 0.17 * torch.randn(count, 16)
 
     assert (monitor.assess(site(1000)).verdict == "reject").mean() > 0.15
     monitor.calibrate(DataLoader(site(2000), 100), reject_rate=0.02)

@@ -234,4 +234,4 @@ def test_weights_that_would_get_no_variance_are_refused():
     with pytest.raises(ConversionError, match="would get no variance"):
         convert(nn.Sequential(Functional(4, 4), nn.Linear(4, 2)), "exvdp")
     with pytest.raises(ConversionError, match="TorchScript"):
-        convert(torch.jit.script(nn.Linear(4, 2)))
+        convert(torch.jit._script.script(nn.Linear(4, 2)))

@@ -40,9 +40,9 @@ def _nearest(word: str, known: Iterable[str]) -> str | None:
     same_end = [key for key in keys if key.rpartition(".")[2] == word.rpartition(".")[2]]
     by_end = {key.rpartition(".")[2]: key for key in reversed(keys)}
     near_end = [by_end[end] for end in get_close_matches(word.rpartition(".")[2], by_end, 1, 0.75)]
-    return next(
-        iter([*get_close_matches(word, keys, 1, 0.85), *same_end, *near_end, *get_close_matches(word, keys, 1)]), None
-    )
+    same_letters = [key for key in keys if sorted(key) == sorted(word)]
+    guesses = same_letters, get_close_matches(word, keys, 1, 0.85), same_end, near_end, get_close_matches(word, keys, 1)
+    return next((found[0] for found in guesses if found), None)
 
 
 def explained(error: CompactHydraException, conf: Path) -> str:

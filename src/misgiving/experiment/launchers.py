@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
@@ -49,6 +50,12 @@ def _surviving(result_of: Callable[[Any], Any], name_of: Callable[[Any], str], a
     return result
 
 
+def mend_cloudpickle() -> None:
+    """For submitit. Hydra's Ray launcher holds cloudpickle below 3, which calls a function that Python 3.14 changed."""
+    if (module := sys.modules.get("cloudpickle.cloudpickle")) and version("cloudpickle").startswith("2."):
+        vars(module)["_getattribute"] = lambda owner, name: (attrgetter(name)(owner), None)
+
+
 @contextmanager
 def prepared(arguments: list[str]) -> Iterator[None]:
     """Before Hydra imports its plugins, when Ray reads its environment."""
@@ -65,5 +72,6 @@ def prepared(arguments: list[str]) -> Iterator[None]:
         if chosen & {"slurm", "local"}:
             require("hydra_plugins.hydra_submitit_launcher", "slurm")
             job = require("submitit", "slurm").Job
+            mend_cloudpickle()
             changes.enter_context(patch.object(job, "results", _surviving(job.results, attrgetter("job_id"), True)))
         yield

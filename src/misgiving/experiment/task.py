@@ -13,7 +13,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from misgiving.errors import MisgivingError, WriteError
-from misgiving.experiment import resolvers
+from misgiving.experiment import launchers, resolvers
 from misgiving.utils.allocator import keep_freed_memory
 from misgiving.utils.files import atomic
 
@@ -38,6 +38,7 @@ def task(config: DictConfig) -> None:
     from misgiving.runs import FAILURE, RECORD, UNFINISHED
 
     keep_freed_memory()
+    launchers.mend_cloudpickle()  # a worker pickles its result
     for library in ("timm", "httpx", "httpx2"):  # Hydra would show each step that they log
         logging.getLogger(library).setLevel(logging.WARNING)
     hydra = HydraConfig.get()

@@ -124,8 +124,9 @@ def test_a_network_that_does_not_suit_the_data_is_refused(arguments, capsys, opt
     assert message in failure(capsys, *arguments, "recipe=none", *options)
 
 
-def test_a_fresh_network_is_trained_and_converted(outside, arguments):
-    options = ["net.source=their_code:fresh", "model=unvdp", "recipe.epochs=6", "recipe.vdp_steps=5", "shift=none"]
+@pytest.mark.parametrize("model", ["unvdp", "first_order", "laplace"])
+def test_a_fresh_network_is_trained_and_converted(outside, arguments, model):
+    options = ["net.source=their_code:fresh", f"model={model}", "recipe.epochs=6", "recipe.vdp_steps=5", "shift=none"]
     options += ["recipe.learning_rate=0.02"]
     run_cli(*arguments, *options, "hydra.run.dir=run")
     assert metric("run", "test", "model", "accuracy") > 0.8

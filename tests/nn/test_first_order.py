@@ -2,6 +2,7 @@
 
 import copy
 import io
+from collections import OrderedDict
 
 import pytest
 import timm
@@ -12,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
-from misgiving import convert
+from misgiving import convert, laplace
 from misgiving.errors import ConversionError
 from misgiving.nn import (
     expected_cross_entropy,
@@ -104,7 +105,7 @@ def by_jacobians(bayesian, x):
     found = []
     for one in x.split(1):
         with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
-            logits = bayesian.network(one)[0]
+            logits = bayesian.plain_network(one)[0]
         rows = [torch.autograd.grad(logit, means, create_graph=True) for logit in logits]
         jacobians = [torch.stack(layer).flatten(2) for layer in zip(*rows, strict=True)]
         found.append(sum(torch.einsum("krc,r,lrc->kl", j, s, j) for j, s in zip(jacobians, variances, strict=True)))
@@ -140,7 +141,7 @@ def test_the_covariance_is_that_of_the_jacobians(name, backward_passes):
         expected = by_jacobians(bayesian, x)
         with torch.no_grad():
             logits = bayesian(x)
-            assert_same(logits.mean, bayesian.network(x))
+            assert_same(logits.mean, bayesian.plain_network(x))
             assert_same(logits.covariance_matrix(), expected)
             assert_same(logits.variance, expected.diagonal(dim1=1, dim2=2))
             backward_passes.clear()
@@ -169,7 +170,7 @@ def test_the_variance_has_the_right_gradient(name):
     make, shape, _ = MODELS[name]
     bayesian, x, y = converted(make), torch.randn(3, *shape).double().requires_grad_(), torch.arange(3)
     leaves = [x, *bayesian.parameters()]
-    direction = bayesian.network(x).scatter(1, y[:, None], -torch.inf).softmax(1) - F.one_hot(y, 3)
+    direction = bayesian.plain_network(x).scatter(1, y[:, None], -torch.inf).softmax(1) - F.one_hot(y, 3)
     expected = torch.einsum("bk,bkl,bl->", direction, by_jacobians(bayesian, x), direction)
     found = log_odds_variance(bayesian(x), y).sum()
     for one, other in zip(
@@ -187,7 +188,7 @@ def test_the_variance_is_that_of_sampled_weights():
                 mean + torch.randn_like(mean) * variance.sqrt().view(-1, *[1] * (mean.dim() - 1))
                 for mean, variance in means_and_variances(bayesian)
             ]
-            draws.append(torch.func.functional_call(bayesian.network, dict(zip(names, weights, strict=True)), x))
+            draws.append(torch.func.functional_call(bayesian.plain_network, dict(zip(names, weights, strict=True)), x))
         assert 0.9 < (bayesian(x).variance / torch.stack(draws).var(0)).median() < 1.1
 
 
@@ -283,3 +284,11 @@ def test_the_predictive_variance_is_that_of_the_probability(last):
     probabilities = nn.Sigmoid() if isinstance(last, nn.Linear) else nn.Softmax(1)
     expected = convert(nn.Sequential(model if isinstance(last, nn.Linear) else model[0], probabilities))(x).variance
     torch.testing.assert_close(predictive_variance(convert(model)(x)).float(), expected[:, 0], rtol=1e-3, atol=0)
+
+
+@pytest.mark.parametrize("name", ["network", "posterior", "record", "rule"])
+def test_a_layer_may_have_any_name(name):
+    layers, x = nn.Sequential(nn.Linear(4, 5), nn.Tanh(), nn.Linear(5, 3)), torch.randn(30, 4)
+    named, data = nn.Sequential(OrderedDict({name: layers})), [(x, layers(x).argmax(1))]
+    for bayesian in (convert, lambda model: laplace(model, data)):
+        torch.testing.assert_close(bayesian(named).eval()(x).variance, bayesian(layers).eval()(x).variance)

@@ -41,9 +41,9 @@ class PosteriorFitting:
 
     def __init__(self, model: Laplace, model_map: ModelMap, example: Inputs, layers: Layers) -> None:
         self.model, self.generator = model, torch.Generator().manual_seed(0)
-        self.map = made_repeatable(model.network, model_map, example)
+        self.map = made_repeatable(model.plain_network, model_map, example)
         model.set_posteriors({})
-        model.gaussian_weights = weight_matrices(model.network)
+        model.gaussian_weights = weight_matrices(model.plain_network)
         try:
             recording = self._recording(take(example, [0, 0]))
         finally:

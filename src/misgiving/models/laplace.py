@@ -34,7 +34,7 @@ class Laplace(Method):
     def fit_posterior(self, train: Iterable[Tensor], count: int, val: Iterable[Labelled], kind: InputKind) -> None:
         batches = iter(train)
         first, model = next(batches), self.classifier.eval()
-        logits = find_logits(model.network, [Example(first[:2], None)], unpack=False)
+        logits = find_logits(model.plain_network, [Example(first[:2], None)], unpack=False)
         fitting = PosteriorFitting(model, ModelMap(logits.name, logits.scores, ()), first, self.layers)
         cases = cases_for_prior(val, kind.stress) if self.prior_precision is None else []
         fitting.fit(chain([first], batches), count, cases, self.prior_precision, self.exact)

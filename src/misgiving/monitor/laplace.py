@@ -52,8 +52,8 @@ def laplace(
     refuse_bayesian(checked_module(model))
     with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
         bayesian, train = Laplace(model).eval(), Loader(train_loader, "training data")
-        names = class_names_for(bayesian.network, train, classes)
-        batch_format, examples, logits = best_reading(bayesian.network, train, names, output)
+        names = class_names_for(bayesian.plain_network, train, classes)
+        batch_format, examples, logits = best_reading(bayesian.plain_network, train, names, output)
         model_map = ModelMap(logits.name, logits.scores, (), unpack=batch_format.passed == "unpacked")
         fitting, cases = PosteriorFitting(bayesian, model_map, examples[0].inputs, layers), list[Labelled]()
         if val_loader is not None and prior_precision is None:

@@ -40,7 +40,7 @@ class Converted(Linearised):
 
     def __init__(self, model: nn.Module, variance: float | None) -> None:
         super().__init__(model)
-        self.gaussian_weights = weight_matrices(self.network)
+        self.gaussian_weights = weight_matrices(self.plain_network)
         for name in self.gaussian_weights:
             layer, own_name = self.owner_of(name)
             layer.register_parameter(_rho_of(own_name), starting_rho(self.get_parameter(name), variance))

@@ -69,7 +69,7 @@ class Laplace(Linearised):
         """The gradient of a linear layer's own output is known, so a graph can hold its variance."""
         layer, seen = self.owner_of(name := self.gaussian_weights[0])[0], list[tuple[Tensor, Tensor]]()
         with layer.register_forward_hook(lambda _, inputs, output: seen.append((inputs[0], output))):
-            result = self.network(*args, **kwargs)
+            result = self.plain_network(*args, **kwargs)
         is_head = len(self.gaussian_weights) == len(seen) == 1 and isinstance(layer, nn.Linear)
 
         def moments(x: Tensor) -> Moments:

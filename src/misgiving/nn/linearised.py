@@ -31,7 +31,7 @@ class Linearised(nn.Module):
         if type(network).__module__.startswith("torch.nn.") and not any(network.children()):
             network = nn.Sequential(network)  # a lone layer, which now has a name
         # Shared and not registered as a child, so that no prefix comes before the names of layers and weights.
-        vars(self)["network"] = network
+        vars(self)["plain_network"] = network
         for table in ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set"):
             vars(self)[table] = vars(network)[table]
         self.gaussian_weights: list[str] = []
@@ -40,9 +40,13 @@ class Linearised(nn.Module):
 
     def __getattr__(self, name: str) -> Any:
         """The network's own, such as the `config` of a Hugging Face model."""
-        if name.startswith("_") or "network" not in vars(self):
+        if name.startswith("_") or "plain_network" not in vars(self):
             return super().__getattr__(name)
-        return getattr(vars(self)["network"], name)
+        return getattr(vars(self)["plain_network"], name)
+
+    def get_submodule(self, target: str) -> nn.Module:
+        """Also one that is named as an attribute of this class is."""
+        return self.plain_network.get_submodule(target) if target else self
 
     def posterior(self, name: str) -> Posterior:
         raise NotImplementedError
@@ -52,11 +56,11 @@ class Linearised(nn.Module):
         layer, _, own_name = name.rpartition(".")
         # get_submodule's checks would add up to half of a small network's pass.
         return reduce(
-            lambda module, part: module._modules[part], layer.split(".") if layer else [], self.network
+            lambda module, part: module._modules[part], layer.split(".") if layer else [], self.plain_network
         ), own_name
 
     def train(self, mode: bool = True) -> Linearised:  # type: ignore[override]
-        self.network.train(mode)
+        self.plain_network.train(mode)
         self.training = mode
         return self
 
@@ -66,8 +70,8 @@ class Linearised(nn.Module):
             # A copy, since the network may run again, and may change its inputs in place.
             call = Call(self, map_tensors(Tensor.clone, (args, kwargs)), differentiable)
         if self.training:
-            self.network.training = True
-            result = self.network(*args, **kwargs)
+            self.plain_network.training = True
+            result = self.plain_network(*args, **kwargs)
         else:
             call.recorded = self.record(call.arguments)
             result = call.recorded.result
@@ -78,16 +82,16 @@ class Linearised(nn.Module):
         """A pass in eval mode, with autograd's graph."""
         weights: dict[str, Tensor] = {name: getattr(*self.owner_of(name)) for name in self.gaussian_weights}
         with torch.inference_mode(False), torch.enable_grad(), evaluating(self):
-            self.network.training = False
+            self.plain_network.training = False
             args, kwargs = map_tensors(Tensor.clone, arguments)
             if frozen := {name: x.detach().requires_grad_() for name, x in weights.items() if not x.requires_grad}:
                 with _swapping_weights:
-                    result = torch.func.functional_call(self.network, frozen, args, kwargs)
+                    result = torch.func.functional_call(self.plain_network, frozen, args, kwargs)
             else:
-                result = self.network(*args, **kwargs)
+                result = self.plain_network(*args, **kwargs)
         return Pass(result, batch_size_of(arguments), weights | frozen, self.known_orders)
 
 
 def network_in(model: nn.Module) -> nn.Module:
     """The module whose `forward` says what `model` takes."""
-    return model.network if isinstance(model, Linearised) else model
+    return model.plain_network if isinstance(model, Linearised) else model

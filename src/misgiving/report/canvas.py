@@ -34,10 +34,6 @@ class Plot:
     caption: str
     figure: Figure
 
-    @property
-    def inches(self) -> float:
-        return self.figure.get_figwidth()
-
     def save(self, folder: Path) -> Path:
         """Write a PNG and a PDF; returns the PNG."""
         logging.getLogger("fontTools").setLevel(logging.WARNING)  # Hydra would show each step of embedding a font

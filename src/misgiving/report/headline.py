@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from math import floor, log10
 
 from misgiving.metrics.paired import FEWEST_CASES
 from misgiving.metrics.standings import LEVEL, Gap
 from misgiving.report.contests import BASELINE, Contest, Entry
-from misgiving.report.standings import figure_of, p_text, style_of
+from misgiving.report.standings import figure_of, p_text
 from misgiving.report.study import Study
 from misgiving.report.table import PERCENT
 from misgiving.report.variant import Variant
@@ -82,8 +83,14 @@ def _chance(gap: Gap) -> str:
     return f"p {p[0]} {p[1:]}" if p.startswith("<") else f"p = {p}"
 
 
+def _size(gap: Gap, scale: int = 1, decimals: int = 4) -> str:
+    """With more decimals, where a small gap would read as none."""
+    size = scale * abs(gap.value)
+    return f"{size:.{max(decimals, -floor(log10(size))) if size > 0 else decimals}f}"
+
+
 def _gap_text(contest: Contest, gap: Gap) -> str:
-    return f"{100 * abs(gap.value):.2f} points" if contest.task == "accuracy" else f"{abs(gap.value):.4f}"
+    return f"{_size(gap, 100, 2)} points" if contest.task == "accuracy" else _size(gap)
 
 
 def _outcome(contest: Contest) -> str:
@@ -112,7 +119,7 @@ def _against_baseline(contest: Contest, entry: Entry | None) -> str:
         return f" {entry.detector} ties with {BASELINE}."
     relation = "beats" if gap.value > 0 else "is behind"
     chance = _chance(gap) if gap.is_real else "likely, but not certain with so few seeds"
-    return f" {entry.detector} {relation} {BASELINE} by {abs(gap.value):{style_of('auroc')}} AUROC ({chance})."
+    return f" {entry.detector} {relation} {BASELINE} by {_size(gap)} AUROC ({chance})."
 
 
 def of_the_monitor(variant: Variant) -> list[Line]:

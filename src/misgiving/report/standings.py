@@ -30,7 +30,7 @@ _BOLD = "The winner is in bold. Where no method beats all others by more than ch
 
 
 def style_of(metric: str) -> str:
-    return {"accuracy": ".2%", "augrc": ".4f", "aurc": ".4f", "auroc": ".4f"}.get(metric, ".3f")
+    return {"accuracy": ".2%", "augrc": ".5f", "aurc": ".5f", "auroc": ".4f", "failure_auroc": ".4f"}.get(metric, ".3f")
 
 
 def figure_of(contest: Contest, entry: Entry, interval: bool = False) -> str:
@@ -78,13 +78,13 @@ def p_text(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def _test_cells(gap: Gap | None, with_seeds: bool, outcome: str) -> list[str]:
+def _test_cells(gap: Gap | None, with_seeds: bool, outcome: str, metric: str = "auroc") -> list[str]:
     if gap is None:
         return [outcome, *["–"] * (2 + with_seeds)]
     of_seeds = ["–" if gap.p_seeds is None else p_text(gap.p_seeds)] * with_seeds
     return [
         outcome if gap.is_real else f"likely {outcome}" if gap.is_likely else "tie",
-        f"{gap.value:+.4f}",
+        format(gap.value, "+.5f" if metric == "augrc" else "+.4f"),
         p_text(gap.p_inputs),
         *of_seeds,
     ]
@@ -98,7 +98,7 @@ def tests(study: Study) -> Iterator[Table]:
         leading = "wins" if contest.has_winner else "likely wins" if len(contest.best) == 1 else "tie"
         for entry in contest.entries:
             row = [entry.variant.label, entry.detector]
-            row += _test_cells(entry.to_best, with_seeds, "loses" if entry.to_best else leading)
+            row += _test_cells(entry.to_best, with_seeds, "loses" if entry.to_best else leading, contest.metric)
             if contest.task != "accuracy":
                 outcome = "–" if not entry.to_baseline else "better" if entry.to_baseline.value > 0 else "worse"
                 row += _test_cells(entry.to_baseline, with_seeds, outcome)

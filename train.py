@@ -2,7 +2,7 @@
 
 import sys
 
-from misgiving.cli import main
+from misgiving.cli import program
 
 if __name__ == "__main__":
-    main(["train", *sys.argv[1:]])
+    program(["train", *sys.argv[1:]])

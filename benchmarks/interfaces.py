@@ -29,14 +29,21 @@ def load():
 """
 
 
-def write_inputs(count: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """Images with a table of labels, made-up texts, and a function that returns a network."""
-    source, random = torchvision.datasets.FashionMNIST(data_root(None)), np.random.default_rng(0)
-    x, y = source.data[:count], source.targets[:count]
-    Path("images").mkdir()
+def write_images(folder: str, x: torch.Tensor, y: torch.Tensor) -> None:
+    Path(folder).mkdir()
     for row, image in enumerate(x.numpy()):
-        Image.fromarray(image).save(f"images/{row}.png")
-    pd.DataFrame({"file": [f"{row}.png" for row in range(count)], "label": y}).to_csv("images/labels.csv", index=False)
+        Image.fromarray(image).save(f"{folder}/{row}.png")
+    pd.DataFrame({"file": [f"{row}.png" for row in range(len(x))], "label": y}).to_csv(
+        f"{folder}/labels.csv", index=False
+    )
+
+
+def write_inputs(count: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Two folders of images with tables of labels, made-up texts, and a network. Returns the unseen images."""
+    source, random = torchvision.datasets.FashionMNIST(data_root(None)), np.random.default_rng(0)
+    x, y = source.data[-count:], source.targets[-count:]
+    write_images("images", source.data[:count], source.targets[:count])
+    write_images("unseen", x, y)
     words = ["cheap", "warm", "torn", "blue", "for", "my", "sister", "winter", "please", "return", "the", "large"]
     texts = [" ".join([*random.choice(words, 9), source.classes[label]]) for label in y]
     pd.DataFrame({"text": texts, "label": y}).to_csv("texts.csv", index=False)
@@ -69,34 +76,35 @@ def timings(count: int) -> Iterator[tuple[str, list[float | None]]]:
         misgiving.Monitor.fit(network, train, val, **rates, **options)
 
     fit()  # the imports
+    yield "Training from a table of labels", [None, *trained("run", *images, "recipe.epochs=6", "net.width=0.25")]
+    monitor = misgiving.load("run")
+    calls = {
+        "Scoring": (lambda: monitor.assess(x), ["score", "run", "unseen", "-o", "verdicts.csv"]),
+        "A stream": (lambda: monitor.stream().update(x), ["monitor", "run", "unseen", "-o", "stream.csv"]),
+        "A bound on the errors": (
+            lambda: monitor.calibrate([(x, y)], max_error=0.3),
+            ["calibrate", "run", "unseen", "-o", "bounded", "--max-error", "0.3"],
+        ),
+        "Exporting": (lambda: monitor.export("a.onnx"), ["export", "run", "-o", "b.onnx"]),
+        "Reviewing": (None, ["review", "run", "verdicts.csv", "--inputs", "unseen", "--training", "images"]),
+    }
+    for name, (call, arguments) in calls.items():
+        yield name, [call and seconds(call), command(*arguments)[0], None]
     yield "A monitor for your own network", [seconds(fit), *trained("own", *images, *own)]
     yield "With a witness", [seconds(lambda: fit(witness=WITNESS)), *trained("w", *images, *own, f"witness={WITNESS}")]
     in_python = seconds(lambda: fit(misgiving.laplace(model, train, val)))
     yield "With a Laplace posterior", [in_python, *trained("laplace", *images, *own, "model=laplace")]
-    yield "Training from a table of labels", [None, *trained("run", *images, "recipe.epochs=2", "net.width=0.5")]
     yield "A pretrained network for text", [None, *trained("text", "data.path=texts.csv", "net=pretrained")]
-    monitor = misgiving.load("run")
-    calls = {
-        "Scoring": (lambda: monitor.assess(x), ["score", "run", "images", "-o", "verdicts.csv"]),
-        "A stream": (lambda: monitor.stream().update(x), ["monitor", "run", "images", "-o", "stream.csv"]),
-        "A bound on the errors": (
-            lambda: monitor.calibrate([(x, y)], max_error=0.9),
-            ["calibrate", "run", "images", "-o", "bounded", "--max-error", "0.9"],
-        ),
-        "Exporting": (lambda: monitor.export("a.onnx"), ["export", "run", "-o", "b.onnx"]),
-        "Reviewing": (None, ["review", "run", "verdicts.csv", "--inputs", "images", "--training", "images"]),
-    }
-    for name, (call, arguments) in calls.items():
-        yield name, [call and seconds(call), command(*arguments)[0], None]
 
 
 if __name__ == "__main__":
     misgiving.keep_freed_memory()
-    found = []
-    for size in SIZES:
+    found = [{} for _ in SIZES]
+    for size, seconds_of in zip(SIZES, found, strict=True):
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            found.append(dict(timings(size)))
-            print(found[-1], file=sys.stderr)
+            for name, times in timings(size):
+                seconds_of[name] = times
+                print(size, name, times, file=sys.stderr)
     rows = [
         [
             name,

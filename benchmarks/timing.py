@@ -42,17 +42,14 @@ def in_new_process(*arguments: object) -> str:
 
 def measured(code: str, *arguments: object) -> tuple[float, float]:
     """Seconds and peak megabytes of `code` in a new process."""
-    report = (
-        f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import atexit, timing;"
-        "atexit.register(lambda: print(timing.own_peak_megabytes()))"
-    )
+    imports = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import timing"
     start = time.perf_counter()
-    peak = float(in_new_process("-c", f"{report}\n{code}", *arguments))
+    peak = float(in_new_process("-c", f"{imports}\n{code}\nprint(timing.own_peak_megabytes())", *arguments))
     return time.perf_counter() - start, peak
 
 
 def command(*arguments: object) -> tuple[float, float]:
-    return measured("import misgiving.cli; misgiving.cli.main()", *arguments)
+    return measured("import misgiving.cli; misgiving.cli.program()", *arguments)
 
 
 def print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:

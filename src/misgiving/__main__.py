@@ -1,3 +1,3 @@
-from misgiving.cli import main
+from misgiving.cli import program
 
-main()
+program()

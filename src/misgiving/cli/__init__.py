@@ -4,10 +4,10 @@ import argparse
 import io
 import os
 import sys
-from importlib import import_module
 from pathlib import Path
 
 from misgiving.errors import MisgivingError
+from misgiving.utils.interpreter import import_quickly, without_teardown
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -115,14 +115,20 @@ def main(argv: list[str] | None = None) -> None:
         sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows could otherwise hold only Western names
     try:
         if argv[:1] == ["train"]:
-            import_module("misgiving.cli.train").train(argv[1:])
+            import_quickly("misgiving.cli.train").train(argv[1:])
         else:
             arguments = _parser().parse_args(argv)
             module = "score" if arguments.command == "monitor" else arguments.command
-            import_module(f"misgiving.cli.{module}").run(arguments)
+            import_quickly(f"misgiving.cli.{module}").run(arguments)
     except BrokenPipeError:  # the reader has seen enough, as `head` does
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (MisgivingError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def program(argv: list[str] | None = None) -> None:
+    """`main`, for a process that does nothing afterwards."""
+    with without_teardown():
+        main(argv)

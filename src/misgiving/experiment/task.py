@@ -16,12 +16,12 @@ from misgiving.errors import MisgivingError, WriteError
 from misgiving.experiment import launchers, resolvers
 from misgiving.utils.allocator import keep_freed_memory
 from misgiving.utils.files import atomic
+from misgiving.utils.interpreter import import_quickly
 
 resolvers.register()
 
 
 def _run(composed: DictConfig, folder: Path, overrides: list[str], sweep: str | None) -> None:
-    # Seconds of imports, which a mistyped command should not wait for.
     from misgiving.experiment import processes, settings, source_run
     from misgiving.experiment.job import run_job
 
@@ -34,6 +34,7 @@ def _run(composed: DictConfig, folder: Path, overrides: list[str], sweep: str | 
 
 def task(config: DictConfig) -> None:
     """In a sweep, a failure is written into the job's folder and the other jobs go on."""
+    import_quickly("misgiving.experiment.job")  # it takes seconds, which a mistyped command should not wait for
     from misgiving.experiment import processes
     from misgiving.runs import FAILURE, RECORD, UNFINISHED
 

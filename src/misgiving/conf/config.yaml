@@ -55,7 +55,7 @@ data:
   held_out: ${oc.select:shift.held_out.classes,[]}
   group: null  # the column whose groups a split keeps together; by default patient, speaker and the like
   group_pattern: null  # or a regular expression that finds the group in an id
-  validation_share: ${pick:${recipe.name}_${data.name},{paper_mnist:0.02},0.1}  # the paper trains on all of MNIST
+  validation_share: ${pick:${recipe.name}_${data.name},{paper_mnist:0.02,paper_cifar10:0.02},0.1}  # the paper has none
   test_share: 0.2  # if the source has no test split
   train_share: 1.0  # of what is left for training, for studies of its size
   split_seed: 0

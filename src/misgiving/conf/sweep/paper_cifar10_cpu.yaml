@@ -1,25 +1,28 @@
 # @package _global_
 # The Bayesian paper's CIFAR-10 study for two cores: python train.py sweep=paper_cifar10_cpu
 # The paper's loss would need days there. So its network is first trained plainly, and then taught by a larger one.
-# Each model finishes that network by the paper's recipe.
+# Each model finishes that network with the paper's loss, gently: at the paper's rate, it would lose a point or two.
 defaults:
   - /recipe/default@teaching.recipe
   - _self_
 recipe:
   epochs: 1
+  batch_size: 250
+  learning_rate: 2e-5
+  final_learning_rate: 0.0
+  crop: 3
   plain_start:
-    epochs: 180
+    epochs: 120
     optimizer: muon
     bfloat16: true
     batch_size: 256
     schedule: linear
     learning_rate: 1e-2
-    final_learning_rate: 0.0
     weight_decay: 0.05
     penalty_weight: 0.0  # it has no effect, but would set BBB's plain network apart
 teaching:
   teacher: {net: resnet9, activation: relu, dropout: 0.1, init_deviation: null}
-  student: {epochs: 90, learning_rate: 6e-3, crop: 3}
+  student: {epochs: 220, learning_rate: 6e-3}
 distillation: ${pick:${model.name},{mcdropout:null},${teaching}}  # a student has no dropout left
 hydra:
   mode: MULTIRUN

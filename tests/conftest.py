@@ -1,14 +1,18 @@
+import gc
 import os
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import settings
+from matplotlib.figure import Figure
+from PIL import Image
 from support import QUICK, run_cli
 
 from misgiving.data.collecting import collect
@@ -17,6 +21,8 @@ from misgiving.inputs import Images
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
+gc.set_threshold(100_000)  # the libraries hold millions of objects, which it would keep searching
+_SAVEFIG = Figure.savefig
 
 
 def pytest_collection_modifyitems(items):
@@ -24,12 +30,16 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not (item.path.name == "test_docs.py" or item.path.parent.name == "experiment"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _without_drawing():
+    """Figures are put together, but saved as one pixel. Drawing is slow, so only some tests ask for it."""
+    with patch.object(Figure, "savefig", lambda _, to, **options: Image.new("L", (1, 1)).save(to, "PNG")):
+        yield
+
+
 @pytest.fixture
-def without_drawing(monkeypatch):
-    """Figures are put together, but their files stay empty. Drawing is slow, and other tests cover it."""
-    monkeypatch.setattr(
-        "matplotlib.figure.Figure.savefig", lambda _, to, **options: isinstance(to, Path) and to.touch()
-    )
+def drawing(monkeypatch):
+    monkeypatch.setattr(Figure, "savefig", _SAVEFIG)
 
 
 @pytest.fixture(autouse=True)

@@ -17,8 +17,6 @@ from misgiving.networks import Blueprint
 from misgiving.nn.precision import without_tf32
 from misgiving.utils.tensors import tensors_in
 
-pytestmark = pytest.mark.usefixtures("without_drawing")
-
 DEVICE = torch.device("cpu", 1)
 
 

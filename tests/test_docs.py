@@ -14,7 +14,7 @@ import pytest
 import soundfile
 import torch
 from backbones import save_bert, save_timm
-from support import QUICK, REPOSITORY, composed, run_cli, tone, write_class_folders, write_edf
+from support import BARE, QUICK, REPOSITORY, composed, run_cli, tone, write_class_folders, write_edf
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -22,8 +22,6 @@ import misgiving
 from misgiving.cli.train import CONF
 from misgiving.networks.pretrained import DEFAULT_SOURCES
 from misgiving.runs import find_runs
-
-pytestmark = pytest.mark.usefixtures("without_drawing")
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -59,6 +57,7 @@ def files(tmp_path_factory, digits):
         write_edf(home / name, {channel: random.normal(size=6000) * 30 for channel in ("C3", "C4", "F3", "F4")}, 100)
     rows = (f"{index}.edf,{times},{label}" for index in range(8) for times, label in (("0,20", "fit"), (",", "rest")))
     (home / "my/eeg/intervals.csv").write_text("\n".join(["file,start,end,label", *rows]))
+    np.savez(home / "few_digits.npz", x=digits[0][:1500, 6:22, 6:22], y=digits[1][:1500])
     for name in ("bonn.npz", "delhi.npz"):
         np.savez(home / name, x=random.normal(size=(120, 1, 200)) * 30, y=y % 2, sample_rate=100)
     topics = {"billing": "refund my order", "account": "reset my password"}
@@ -106,9 +105,10 @@ def run_line(line, monkeypatch):
         )
         fewer += ["row=digits", "data.split_seed=0,1"] * ("sweep=real_world" in line)
         fewer += ["net.width=0.125"] * (not re.search(r"\bnet[=.]|capacity|real_world|tickets", line))
-        run_cli("train", *SHORT, *arguments[1:], *fewer, *(QUICK if "warm_start=" in line else []))
+        fewer += ["data.path=few_digits.npz"] * (not re.search(r"data[=.]|sweep=|warm_start=|tickets", line))
+        run_cli("train", *SHORT, *arguments[1:], *fewer, *(BARE if "warm_start=" in line else []))
     else:
-        run_cli(*arguments)
+        run_cli(*arguments, *["shift.pgd.samples=20"] * ("shift=pgd" in line))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)

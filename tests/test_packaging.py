@@ -36,7 +36,7 @@ def test_installed_from_a_wheel_or_from_git_it_works_in_an_empty_folder(tmp_path
     empty.mkdir()
     there = {"cwd": empty, "env": os.environ | {"PYTHONPATH": str(site)}}
     assert run(sys.executable, "-c", "import misgiving; print(misgiving.__file__)", **there).startswith(str(site))
-    run(site / "bin" / "misgiving", "train", *BARE, "hydra.run.dir=run", **there)
+    run(site / "bin" / "misgiving", "train", *BARE, "data.train_share=0.3", "hydra.run.dir=run", **there)
     (empty / "blank.png").write_bytes(png(np.full((28, 28), 255, np.uint8)))
     run(site / "bin" / "misgiving", "score", "run/bundle", "blank.png", "-o", "out.csv", **there)
     assert pd.read_csv(empty / "out.csv")["verdict"].tolist() == ["reject"]

@@ -13,8 +13,6 @@ from torch import nn
 
 import misgiving
 
-pytestmark = pytest.mark.usefixtures("without_drawing")
-
 SETTINGS = """
     seed=1 warm_start=null store=elsewhere data.root=here data.download=false data.size=16 data.known=[0,1,2]
     data.held_out=[2] data.group=id data.group_pattern=null data.sample_rate=null data.seconds=null data.channels=null

@@ -29,7 +29,7 @@ def home(tmp_path_factory, digits):
     return home
 
 
-def test_the_page_agrees_with_the_table_and_shows_inputs_beside_training_examples(home):
+def test_the_page_agrees_with_the_table_and_shows_inputs_beside_training_examples(home, drawing):
     rows = pd.read_parquet(home / "verdicts.parquet").assign(label=lambda rows: rows["id"].str.split("/").str[1])
     rows[["id", "label"]].rename(columns=str.upper).to_csv("labels.csv", sep=";", index=False)
     accepted = rows[rows["verdict"] == "accept"]

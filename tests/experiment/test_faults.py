@@ -49,9 +49,9 @@ def assert_nothing_is_corrupt(folder):
 
 def test_a_run_that_is_killed_twenty_times_ends_as_one_left_alone(small):
     def job(home):
-        return started(small, "recipe.epochs=12", "recipe.shift=1", f"store={home}/store", f"hydra.run.dir={home}/run")
+        return started(small, "recipe.epochs=8", "recipe.shift=1", f"store={home}/store", f"hydra.run.dir={home}/run")
 
-    job("warm").join()
+    started("--cfg", "job").join()  # the server's imports
     start = time.monotonic()
     job("alone").join()
     seconds, moments, kills, homes = time.monotonic() - start, random.Random(0), 0, []

@@ -22,7 +22,15 @@ def odd(digits):
 
 
 def test_two_processes_score_each_sample_once_and_agree_with_one(odd):
-    settings = [*QUICK, odd, "data.size=32", "logger=wandb", "shift=[noise,fgsm]", "data.held_out=[]"]
+    settings = [
+        *QUICK,
+        odd,
+        "data.size=32",
+        "detector=[knn,odin,dropout]",
+        "logger=wandb",
+        "shift=[noise,fgsm]",
+        "data.held_out=[]",
+    ]
     output = in_new_process("train", *settings, "trainer.devices=2")
     (folder,) = Path("outputs/runs").iterdir()
     assert (
@@ -43,7 +51,7 @@ def test_two_processes_score_each_sample_once_and_agree_with_one(odd):
 @pytest.mark.parametrize("engine", ["trainer.devices=2", "launcher=ray", "launcher=local"])
 def test_a_sweep_of_two_jobs_trains_their_model_once_and_compares_them(small, engine):
     grid = ["model=plain", "monitor.window=10,20", *(["+hydra.launcher.ray.init.num_cpus=2"] * ("ray" in engine))]
-    output = in_new_process("train", "-m", *BARE, small, *grid, engine)
+    output = in_new_process("train", "-m", *BARE, small, *grid, engine, "scores_only=true")
     (folder,) = Path("outputs/sweeps").iterdir()
     runs, failed = find_runs(folder)
     assert (len(runs), failed, output.stdout.count("Comparison:")) == (2, {}, 1)
@@ -55,7 +63,12 @@ def test_a_sweep_of_two_jobs_trains_their_model_once_and_compares_them(small, en
 def test_a_sweep_outlives_a_job_that_is_killed(small, monkeypatch):
     Path("doomed.py").write_text("import os\nclass Killed:\n    def __init__(*args): os.kill(os.getpid(), 9)")
     monkeypatch.setenv("PYTHONPATH", str(Path.cwd()), prepend=os.pathsep)
-    grid = ["model=plain", "model._target_=doomed.Killed,misgiving.models.Plain", "hydra.sweep.dir=grid"]
+    grid = [
+        "model=plain",
+        "model._target_=doomed.Killed,misgiving.models.Plain",
+        "scores_only=true",
+        "hydra.sweep.dir=grid",
+    ]
     command = [sys.executable, "-m", "misgiving", "train", "launcher=local", *BARE, small, *grid]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1 and "failed: It was killed" in done.stderr, done.stderr
@@ -65,7 +78,7 @@ def test_a_sweep_outlives_a_job_that_is_killed(small, monkeypatch):
 def test_two_nodes_that_torchrun_starts_make_one_run_folder(small):
     with socket.create_server(("127.0.0.1", 0)) as free:
         meeting = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}", "--nnodes=2"]
-    job = ["-m", "misgiving", "train", *BARE, small, "trainer.num_nodes=2"]
+    job = ["-m", "misgiving", "train", *BARE, small, "trainer.num_nodes=2", "scores_only=true"]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
     nodes = [
         subprocess.Popen(

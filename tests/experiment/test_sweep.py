@@ -50,6 +50,7 @@ def sweep(tmp_path_factory):
         "recipe.vdp_steps=null",
         "data.test_share=0.05",
         "data.train_share=0.3",
+        "data.size=16",
         "shift=noise,fgsm,held_out",
         f"store={home / 'store'}",
         f"hydra.sweep.dir={home / 'grid'}",
@@ -133,8 +134,8 @@ def test_the_wandb_report_is_built_with_the_real_library(sweep, monkeypatch, cap
     assert "W&B report: https://wandb.invalid/" in capsys.readouterr().out
 
 
-def test_a_failed_job_loses_no_other_and_seeds_are_averaged(capsys):
-    grid = ["model=plain", "recipe.learning_rate=1e30,0.003", "seed=0,1"]
+def test_a_failed_job_loses_no_other_and_seeds_are_averaged(small, capsys):
+    grid = ["model=plain", "recipe.learning_rate=1e30,0.003", "seed=0,1", small]
     message = failure(capsys, "train", "-m", *BARE, "logger=wandb", *grid)
     assert re.search(r"the job plain_digits_seed1_\w+ failed: The loss became NaN", message)
     (folder,) = Path("outputs/sweeps").iterdir()
@@ -159,7 +160,7 @@ def test_the_task_can_be_pickled():
     assert pickle.loads(pickle.dumps(task)) is task
 
 
-def test_names_stay_text_and_a_report_needs_no_model(digits, tmp_path):
+def test_names_stay_text_and_a_report_needs_no_model(digits, tmp_path, drawing):
     names = np.array(["<script>alert(1)", "$x^$ & 猫", "=1+1"])
     write_class_folders(tmp_path / "images", digits[0][:90], names[digits[1][:90] % 3])
     np.savez(

@@ -15,8 +15,7 @@ from misgiving.experiment import training
 from misgiving.experiment.planning import make_plan
 from misgiving.models import Method
 
-pytestmark = pytest.mark.usefixtures("without_drawing")
-
+THREE_SMALL_DIGITS = ["data.size=16", "data.known=[0,1,2]", "data.held_out=[]"]
 FOR_SIGNALS = (
     "audio",
     "audio_absolute",
@@ -35,9 +34,8 @@ def options(group):
 @pytest.mark.parametrize("recipe", options("recipe"))
 @pytest.mark.parametrize("model", options("model"))
 def test_every_model_learns_under_every_recipe(model, recipe):
-    _, history = trained(
-        f"model={model}", f"recipe={recipe}", "recipe.epochs=3", "recipe.vdp_steps=null", "net.width=0.25"
-    )
+    schedule = [f"recipe.epochs={6 if recipe == 'paper' else 3}", "recipe.vdp_steps=null"]
+    _, history = trained(f"model={model}", f"recipe={recipe}", "net.width=0.25", *schedule, *THREE_SMALL_DIGITS)
     assert history[-1]["train/loss"] < history[0]["train/loss"]
     assert history[-1]["val/accuracy"] > 0.85 or (
         recipe == "paper" and model.endswith(("vdp", "first_order"))

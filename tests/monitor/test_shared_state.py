@@ -21,8 +21,6 @@ import misgiving
 from misgiving.errors import ModelError
 from misgiving.networks import Blueprint
 
-pytestmark = pytest.mark.usefixtures("without_drawing")
-
 
 def monitored(model, x):
     labels = copy.deepcopy(model).eval()(x[:150])

@@ -14,8 +14,6 @@ import misgiving
 from misgiving.errors import BundleError, DataError
 from misgiving.runs import Run
 
-pytestmark = pytest.mark.usefixtures("without_drawing")
-
 FAST = ["train", "data=custom", "net=own", "logger=none", "streams.count=0", "statistical.sigmas=[]", "detector=none"]
 NAMES = ["10", "2", "3"]  # as torchvision sorts them, which is not by value
 MODULE = """

@@ -27,8 +27,6 @@ from misgiving.networks.backbone import ImageBackbone
 from misgiving.networks.pretrained import load_backbone
 from misgiving.runs import Run
 
-pytestmark = pytest.mark.usefixtures("without_drawing")
-
 FAST = ["recipe.epochs=3", "recipe.vdp_steps=5", "logger=none", "streams.count=0", "statistical.sigmas=[]"]
 FAST += ["data=custom", "net=pretrained", "trainer.accelerator=cpu"]
 

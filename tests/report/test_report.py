@@ -50,7 +50,7 @@ def test_a_winner_is_named_and_a_tie_is_a_tie(grid):
     assert lines["Finding errors on the test set"].startswith("A tie") and "AUGRC" in str(lines)
 
 
-def test_a_sweeps_files_and_its_summary(grid, capsys):
+def test_a_sweeps_files_and_its_summary(grid, capsys, drawing):
     run_cli("report", grid, "-o", "out")
     console = capsys.readouterr().out.strip().splitlines()
     assert len(console) <= 22 and max(map(len, console[:-1])) <= 80 and console[-1].startswith("  misgiving score ")
@@ -61,11 +61,11 @@ def test_a_sweeps_files_and_its_summary(grid, capsys):
     )
     assert "163.57" in Path("out/tables/published_and_measured_mnist_against_fashion_mnist.md").read_text()
     for figure in ("setting", "leaders", "risk_coverage"):
-        drawing = Path(f"out/figures/{figure}.pdf").read_bytes()
-        assert b"/FontFile2" in drawing and b"/Type3" not in drawing
+        content = Path(f"out/figures/{figure}.pdf").read_bytes()
+        assert b"/FontFile2" in content and b"/Type3" not in content
 
 
-def test_a_runs_summary_fits_the_console(trained_run, capsys):
+def test_a_runs_summary_fits_the_console(trained_run, capsys, drawing):
     shutil.copytree(trained_run, "run")
     run_cli("report", "run")
     console = capsys.readouterr().out.strip().splitlines()

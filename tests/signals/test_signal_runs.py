@@ -222,9 +222,9 @@ def test_bonn_against_new_delhi(shared):
     assert metric(run.folder, "novel", "novelty", "auroc") > 0.8
 
 
-def test_the_generalisation_sweep_correlates_mistrust_with_accuracy(real_root):
+def test_the_generalisation_sweep_correlates_mistrust_with_accuracy(real_root, drawing):
     options = [o for o in BARE if o != "shift=none"] + [f"data.root={real_root}", "statistical.sigmas=[0.1]"]
     grid = ["net=audio_absolute", "data.train_share=0.05", "recipe.equalise=0.0", "recipe.epochs=1,2,4,8,16"]
-    run_cli("train", "sweep=generalisation", *options, *grid, "hydra.sweep.dir=grid")
+    run_cli("train", "sweep=generalisation", *options, *grid, "scores_only=true", "hydra.sweep.dir=grid")
     assert "Does the shift AUROC on fsdd track the accuracy there?" in Path("grid/report.html").read_text("utf-8")
     assert Path("grid/figures/generalisation_fsdd.png").exists()

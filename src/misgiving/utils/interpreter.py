@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -14,6 +15,8 @@ _BUFFERED_FILES = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 
 def import_quickly(name: str) -> ModuleType:
     """An import makes a million objects and hardly any garbage."""
+    if name in sys.modules:
+        return sys.modules[name]
     gc.disable()
     try:
         return import_module(name)

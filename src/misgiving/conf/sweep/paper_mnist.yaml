@@ -1,5 +1,7 @@
 # @package _global_
 # The Bayesian paper's MNIST study: python train.py sweep=paper_mnist
+defaults:
+  - override /data: mnist
 hydra:
   mode: MULTIRUN
   sweep:
@@ -7,6 +9,5 @@ hydra:
   sweeper:
     params:
       model: exvdp,unvdp,envdp,mcdropout,bbb
-      data: mnist
       recipe: paper
       detector: none

@@ -23,7 +23,7 @@ recipe:
     penalty_weight: 0.0  # it has no effect, but would set BBB's plain network apart
 teaching:
   teacher: {net: resnet9, activation: relu, dropout: 0.1, init_deviation: null}
-  student: {epochs: 38, learning_rate: 6e-3}
+  student: {epochs: 120, learning_rate: 6e-3}
 distillation: ${pick:${model.name},{mcdropout:null},${teaching}}  # a student has no dropout left
 hydra:
   mode: MULTIRUN

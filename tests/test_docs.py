@@ -100,9 +100,8 @@ def run_line(line, monkeypatch):
         fewer += ["scores_only=true"] * bool(
             re.search("sweep=(?!paper_cifar10(_short)? )", line)
         )  # the comparison is still built
-        fewer += [f"{stage}.epochs=1" for stage in ("recipe.plain_start", "teaching.recipe", "teaching.student")] * (
-            "cifar10_cpu" in line
-        )
+        fewer += ["recipe.plain_start.epochs=1"] * bool(re.search("cifar10_(cpu|taught)", line))
+        fewer += ["teaching.recipe.epochs=1", "teaching.student.epochs=1", "model=exvdp"] * ("taught" in line)
         fewer += ["row=digits", "data.split_seed=0,1"] * ("sweep=real_world" in line)
         fewer += ["net.width=0.125"] * (not re.search(r"\bnet[=.]|capacity|real_world|tickets", line))
         fewer += ["data.path=few_digits.npz"] * (not re.search(r"data[=.]|sweep=|warm_start=|tickets", line))

@@ -256,3 +256,10 @@ def test_each_class_has_its_recall(trained_run):
     expected = recall_score(test["label"].astype(int), test["prediction"].astype(int), average=None)
     assert [metric(trained_run, "test", "model", f"recall/{digit}") for digit in range(8)] == pytest.approx(expected)
     assert metric(trained_run, "test", "model", "lowest_recall") == pytest.approx(expected.min())
+
+
+@pytest.mark.parametrize("choice", ["data=digits", "data=mnist", "sweep=paper_cifar10_taught"])
+def test_the_settings_can_be_shown_resolved(choice, capsys):
+    run_cli("train", choice, "--cfg", "job", "--resolve")
+    shown = capsys.readouterr().out
+    assert "held_out" in shown and "${" not in shown

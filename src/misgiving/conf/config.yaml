@@ -52,7 +52,7 @@ data:
   classes: null  # names for integer labels
   known: null  # the classes to train on; by default all
   mirror: false  # whether a mirrored image keeps its class
-  held_out: ${oc.select:shift.held_out.classes,[]}
+  held_out: ${oc.select:shift.held_out.classes,${oc.create:[]}}
   group: null  # the column whose groups a split keeps together; by default patient, speaker and the like
   group_pattern: null  # or a regular expression that finds the group in an id
   validation_share: ${pick:${recipe.name}_${data.name},{paper_mnist:0.02,paper_cifar10:0.02},0.1}  # the paper has none

@@ -1,10 +1,8 @@
 # @package _global_
 # The Bayesian paper's CIFAR-10 study for two cores: python train.py sweep=paper_cifar10_cpu
-# The paper's loss would need days there. So its network is first trained plainly, and then taught by a larger one.
+# The paper's loss would need days there. So its network is first trained plainly.
 # Each model finishes that network with the paper's loss, gently: at the paper's rate, it would lose a point or two.
 defaults:
-  - /recipe/default@teaching.recipe
-  - _self_
   - override /data: cifar10
 recipe:
   epochs: 1
@@ -21,10 +19,6 @@ recipe:
     learning_rate: 1e-2
     weight_decay: 0.05
     penalty_weight: 0.0  # it has no effect, but would set BBB's plain network apart
-teaching:
-  teacher: {net: resnet9, activation: relu, dropout: 0.1, init_deviation: null}
-  student: {epochs: 120, learning_rate: 6e-3}
-distillation: ${pick:${model.name},{mcdropout:null},${teaching}}  # a student has no dropout left
 hydra:
   mode: MULTIRUN
   sweep:

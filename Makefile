@@ -1,5 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
+# Modules are compiled when they are first imported. If that is not kept, each process that a test starts repeats it.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test docs
 

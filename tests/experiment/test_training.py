@@ -45,7 +45,7 @@ def test_every_model_learns_under_every_recipe(model, recipe):
 
 @pytest.mark.parametrize("model", options("model"))
 def test_resnet18_trains_with_every_model(model, small):
-    module, history = trained(f"model={model}", "net=resnet18", "net.width=0.06", "recipe.vdp_steps=null", small)
+    module, history = trained(f"model={model}", "net=resnet18", "net.width=0.125", "recipe.vdp_steps=null", small)
     assert module.blueprint.net == "resnet18" and history[1]["train/fit"] < history[0]["train/fit"]
 
 

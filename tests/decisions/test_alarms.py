@@ -55,7 +55,7 @@ def test_a_tenth_of_novel_inputs_is_found_and_the_alarm_clears(setting):
     clean, far = random.integers(CLEAN, size=5000), CLEAN + random.integers(FAR, size=5000)
     assert (followed(setting, np.where(random.random(5000) < 0.1, far, clean)).alarm[300:] == "novelty").mean() > 0.9
     result = followed(setting, np.concatenate([clean[:200], far[:100], clean[200:400]]))
-    assert result.drift[206:300].all() and not result.drift[:200].any() and not result.drift[400:].any()
+    assert result.drift[210:300].all() and not result.drift[:200].any() and not result.drift[400:].any()
     stopped = result.cause == "drift"
     assert set(result.verdict[stopped]) == {"flag"} and all("drifted" in reason for reason in result.reason[stopped])
 

@@ -159,6 +159,8 @@ def hub(models, tmp_path, monkeypatch):
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    for name in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):  # whatever the environment has set
+        monkeypatch.setattr(huggingface_hub.constants, name, 10)
     huggingface_hub.close_session()
     with HTTPServer(("127.0.0.1", 0), Handler) as served:
         served.sent, served.point_at = [], point_at

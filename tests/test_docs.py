@@ -98,7 +98,7 @@ def run_line(line, monkeypatch):
         arguments = [re.sub(r"^(seed=0),.*", r"\1", word) for word in arguments]
         fewer = [] if "sweep=" not in line else ["seed=0"] + ["shift=none"] * bool(re.search("paper|abla|lapse", line))
         fewer += ["scores_only=true"] * bool(
-            re.search("sweep=(?!paper_cifar10_short )", line)
+            re.search("sweep=(?!paper_cifar10(_short)? )", line)
         )  # the comparison is still built
         fewer += ["recipe.plain_start.epochs=1"] * bool(re.search("cifar10_(cpu|taught)", line))
         fewer += ["teaching.recipe.epochs=1", "teaching.student.epochs=1", "model=exvdp"] * ("taught" in line)
